@@ -1,0 +1,58 @@
+"""Reading text, and writing files so that a failure leaves the old one in place."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from chap.errors import DataError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_lines(path: PathLike) -> list[str]:
+    """The lines of a UTF-8 file, or of standard input for `-`, without line ends or byte-order marks."""
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from None
+    lines = []
+    for number, line in enumerate(data.splitlines(), 1):  # as bytes, so that U+0085 does not end a line
+        try:
+            lines.append(line.decode("utf-8-sig"))
+        except UnicodeDecodeError:
+            raise DataError(f"{path}, line {number}: this is not UTF-8; save the file as UTF-8") from None
+    return lines
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A draft to write to, which takes the place of `path` only if the block succeeds."""
+    final = Path(path)
+    if final.is_dir():
+        raise DataError(f"cannot write {path}: it is a folder")
+    if final.exists() and not final.is_file():  # a pipe or a device has nothing to lose
+        yield final
+        return
+    final = final.resolve()
+    draft = final.with_name(f".{final.name}.partial")
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        mode = (final if final.exists() else draft).stat().st_mode
+        draft.chmod(mode | 0o200)
+    except OSError as error:
+        raise DataError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        yield draft
+        draft.chmod(mode)
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write a whole UTF-8 file, or leave it as it was."""
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,7 @@
+"""What a kind of graph is: how it is read, written, prepared and scored, and which edges it allows."""
+
+from chap.tasks.amr import AMR
+from chap.tasks.base import Task
+from chap.tasks.notation import MAX_DEPTH, Malformed, sentence_of
+
+__all__ = ["AMR", "MAX_DEPTH", "Malformed", "Task", "sentence_of"]

@@ -1,0 +1,192 @@
+"""PENMAN files, read so that every entry is accounted for: as a graph, or as an error with its line.
+
+penman's own reader stops in silence at a stray bracket or a byte-order mark, and accepts a role without a
+value. This one builds the same `penman.Graph` objects, without alignment marks or repeated edges.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import penman
+from penman.model import Model
+
+MAX_DEPTH = 200
+"""How deeply nodes may nest. Real corpora stay under 30, and penman recurses once or twice a level."""
+
+_BARE = r'[^ \t\r\n\v\f"()/:~]'
+_TOKEN = re.compile(
+    rf'\#.*|("[^"\\]*(?:\\.[^"\\]*)*"|:{_BARE}*|{_BARE}+|\S)(?:~(?:[a-z]\.?)?[0-9]+(?:,[0-9]+)*)?', re.ASCII
+)
+_FIELD = re.compile(r"(?:^|\s)::(\S+)")
+_SENTENCE_FIELDS = ("snt", "tok")
+_LINE_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_MARKS = frozenset('()/"~')
+
+Node = tuple[str, list[tuple[str, Any]]]  # as in penman.Tree
+
+
+class Malformed(NamedTuple):
+    """An entry that holds no readable graph."""
+
+    source: str
+    line: int
+    cause: str
+    metadata: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.source}, line {self.line}: {self.cause}"
+
+
+def sentence_of(entry: penman.Graph | Malformed) -> str | None:
+    """The sentence that an entry carries, as `::snt` or else as `::tok`."""
+    return next((entry.metadata[key] for key in _SENTENCE_FIELDS if key in entry.metadata), None)
+
+
+def read_entries(lines: Iterable[str], model: Model, source: str) -> Iterator[penman.Graph | Malformed]:
+    """One graph, or one located error, for each entry in the lines of a PENMAN file."""
+    for entry in _split(lines):
+        try:
+            root = _parse(entry)
+        except _Fault as fault:
+            yield Malformed(source, fault.args[0], fault.args[1], entry.metadata)
+        else:
+            yield _interpret(penman.Tree(root, entry.metadata), model)
+
+
+def format_entry(graph: penman.Graph, model: Model) -> str:
+    """A graph under its metadata. Characters that would break a comment line are written as spaces."""
+    tree = penman.configure(graph, model=model)
+    tree.metadata = {key: _LINE_BREAKS.sub(" ", value) for key, value in graph.metadata.items()}
+    return penman.format(tree, indent=4)
+
+
+@dataclass
+class _Entry:
+    line: int
+    metadata: dict[str, str] = field(default_factory=dict)
+    tokens: list[str] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)  # of each token
+
+
+class _Fault(Exception):
+    """A line number and a cause."""
+
+
+def _split(lines: Iterable[str]) -> Iterator[_Entry]:
+    """Group lines into entries without counting brackets, so that one broken graph harms no other."""
+    entry, after_gap = _Entry(1), False
+    for number, raw in enumerate(lines, 1):
+        line = raw.strip()
+        if line.startswith("#"):
+            fields = _metadata(line)
+            repeated = any(key in entry.metadata for key in ("id", "snt") if key in fields)
+            if fields and (entry.tokens or repeated):
+                yield entry
+                entry = _Entry(number)
+            elif not entry.metadata:
+                entry.line = number
+            entry.metadata |= fields
+        elif line:
+            unfinished = not entry.tokens or entry.tokens[-1][0] in ":/("
+            if not unfinished and (line[0] == "(" or (after_gap and line[0] not in ":/)")):
+                yield entry
+                entry = _Entry(number)
+            tokens = [token for token in _TOKEN.findall(line) if token]
+            entry.tokens += tokens
+            entry.lines += [number] * len(tokens)
+        after_gap = not line
+    if entry.tokens or entry.metadata.keys() & {"id", *_SENTENCE_FIELDS}:
+        yield entry
+
+
+def _metadata(comment: str) -> dict[str, str]:
+    """The `::key value` pairs of a comment. A sentence that starts its line runs to the end of it."""
+    text = comment.lstrip("# \t")
+    first = _FIELD.match(text)
+    if first is None:
+        return {}
+    if first[1] in _SENTENCE_FIELDS:
+        return {first[1]: text[first.end() :].strip()}
+    parts = _FIELD.split(text)
+    return {key: value.strip() for key, value in zip(parts[1::2], parts[2::2], strict=True)}
+
+
+def _parse(entry: _Entry) -> Node:
+    if not entry.tokens:
+        raise _Fault(entry.line, "the entry has no graph")
+    tokens = [*entry.tokens, ""]
+    variables: set[str] = set()
+
+    def fault(at: int, cause: str) -> _Fault:
+        return _Fault(entry.lines[min(at, len(entry.lines) - 1)], cause)
+
+    def unexpected(at: int, wanted: str) -> _Fault:
+        if tokens[at] == '"':
+            return fault(at, "a string has no closing quote")
+        found = repr(tokens[at][:40]) if tokens[at] else "the end of the entry"
+        return fault(at, f"expected {wanted}, but found {found}")
+
+    def label(at: int, wanted: str) -> str:
+        if not tokens[at] or tokens[at] in _MARKS or tokens[at][0] == ":":
+            raise unexpected(at, wanted)
+        return tokens[at]
+
+    def node(at: int, depth: int) -> tuple[Node, int]:
+        if depth > MAX_DEPTH:
+            raise fault(at, f"nodes nest more than {MAX_DEPTH} deep")
+        variable = label(at + 1, "a variable")
+        if variable[0] == '"':
+            raise unexpected(at + 1, "a variable")
+        if variable in variables:
+            raise fault(at + 1, f"the variable {variable!r} is defined twice")
+        variables.add(variable)
+        if tokens[at + 2] != "/":
+            raise unexpected(at + 2, f"'/' and a concept after {variable!r}")
+        branches: list[tuple[str, Any]] = [("/", label(at + 3, f"a concept for {variable!r}"))]
+        at += 4
+        while (role := tokens[at]).startswith(":"):
+            if role in (":instance", ":instance-of"):
+                raise fault(at, f"{role} would give a node a second concept")
+            if tokens[at + 1] == "(":
+                child, at = node(at + 1, depth + 1)
+                branches.append((role, child))
+            else:
+                branches.append((role, label(at + 1, f"a value for {role!r}")))
+                at += 2
+        if role != ")":
+            raise unexpected(at, "a role or a closing bracket" if role else "a closing bracket")
+        return (variable, branches), at + 1
+
+    if tokens[0] != "(":
+        raise unexpected(0, "a graph, which starts with '('")
+    root, end = node(0, 1)
+    if tokens[end] == ")":
+        raise fault(end, "there is a closing bracket too many")
+    if tokens[end]:
+        raise unexpected(end, "nothing after the bracket that closes the graph")
+    return root
+
+
+def _interpret(tree: penman.Tree, model: Model) -> penman.Graph:
+    """The tree's graph. A repeated edge is dropped first, or penman would lose the layout around it."""
+    nodes = dict(tree.nodes())
+    seen = {
+        model.deinvert((variable, role, value[0]))
+        for variable, branches in nodes.items()
+        for role, value in branches
+        if isinstance(value, tuple)
+    }
+    for variable, branches in nodes.items():
+        kept = []
+        for role, value in branches:
+            if isinstance(value, str):
+                triple = (variable, role, value)
+                triple = model.deinvert(triple) if value in nodes else triple
+                if triple in seen:
+                    continue
+                seen.add(triple)
+            kept.append((role, value))
+        branches[:] = kept
+    return penman.interpret(tree, model)
