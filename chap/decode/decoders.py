@@ -1,0 +1,124 @@
+"""Decoders: which candidates survive each step of the one search loop."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from operator import attrgetter
+from random import Random
+from typing import NamedTuple
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from chap.linearize import Move, Prefix
+from chap.spec import Component
+
+
+class Hypothesis(NamedTuple):
+    """A target, whole or in part."""
+
+    prefix: Prefix
+    moves: tuple[Move, ...] = ()
+    score: float = 0.0
+    """The log-probability of its tokens and pointers."""
+
+
+class Candidate(NamedTuple):
+    """A legal move from a live hypothesis."""
+
+    score: float
+    """The log-probability of the hypothesis with this move."""
+    parent: int
+    move: Move
+
+
+class Decoder(Component):
+    """A search strategy. It sees only legal moves, so whatever it picks ends in a valid graph."""
+
+    default_kind = "beam"
+
+    @property
+    def fanout(self) -> int:
+        """How many of each hypothesis's best moves `select` needs to see."""
+        return 1
+
+    @property
+    def starts(self) -> int:
+        """How many hypotheses each sentence starts with."""
+        return 1
+
+    @abstractmethod
+    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+        """The candidates to go on with, for one sentence.
+
+        `options` has a list for each live hypothesis, best first. `finished` counts the whole graphs so far;
+        until there is one, something must be selected.
+        """
+
+    def generator(self, key: str) -> Random:
+        """The source of randomness for one sentence. `key` identifies it, whatever batch it is in."""
+        return Random(key)
+
+    def merit(self, hypothesis: Hypothesis) -> float:
+        """What finished hypotheses are ranked by."""
+        return hypothesis.score / len(hypothesis.moves)
+
+
+class Beam(Decoder):
+    """Beam search over tokens and pointers."""
+
+    kind = "beam"
+
+    width: PositiveInt = 4
+    """How many hypotheses are kept. Each that finishes narrows the beam by one."""
+    length_penalty: NonNegativeFloat = 1
+    """A finished score is divided by its length to this power."""
+
+    @property
+    def fanout(self) -> int:
+        return self.width
+
+    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+        candidates = [candidate for own in options for candidate in own]
+        return sorted(candidates, key=attrgetter("score"), reverse=True)[: self.width - finished]
+
+    def merit(self, hypothesis: Hypothesis) -> float:
+        return hypothesis.score / len(hypothesis.moves) ** self.length_penalty
+
+
+class Greedy(Decoder):
+    """The best legal move at each step."""
+
+    kind = "greedy"
+
+    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+        return [options[0][0]]
+
+
+class Sample(Decoder):
+    """Seeded sampling from the legal moves."""
+
+    kind = "sample"
+
+    count: PositiveInt = 1
+    """How many graphs are drawn for each sentence."""
+    temperature: PositiveFloat = 1
+    top_k: PositiveInt = 50
+    """Each move is drawn from this many best ones."""
+    seed: int = 0
+
+    @property
+    def fanout(self) -> int:
+        return self.top_k
+
+    @property
+    def starts(self) -> int:
+        return self.count
+
+    def generator(self, key: str) -> Random:
+        return Random(f"{self.seed} {key}")
+
+    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+        return [
+            rng.choices(own, [math.exp((each.score - own[0].score) / self.temperature) for each in own])[0]
+            for own in options
+        ]

@@ -1,0 +1,108 @@
+"""Multi-head attention, over the sequence itself and over the source."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from chap.models.cache import Cache
+
+
+class View(NamedTuple):
+    """What the new positions may look at, for one pass through the decoder."""
+
+    causal: Tensor
+    """`[1, 1 or H, Q, T]`: what the backbone adds to its attention scores."""
+    visible: Tensor
+    """`[B, 1, Q, T]`: the mask policy's rows."""
+    source: Tensor
+    """`[B, S, D]`: the encoder's output. With a cache, it is read on the first step only."""
+    source_visible: Tensor
+    """`[B, 1, 1, S]`"""
+    cache: Cache | None
+
+
+class _Heads(nn.Module):
+    def __init__(
+        self, width: int, heads: int, head_width: int, bias: bool, dropout: float, scale: float | None
+    ) -> None:
+        super().__init__()
+        self.heads, self.head_width, self.dropout = heads, head_width, dropout
+        self.scale = head_width**-0.5 if scale is None else scale
+        self.out = nn.Linear(heads * head_width, width, bias)
+
+    def split(self, x: Tensor) -> tuple[Tensor, ...]:
+        """`[B, T, n * H * E]` as `n` tensors `[B, H, T, E]`."""
+        return x.unflatten(-1, (-1, self.heads, self.head_width)).permute(2, 0, 3, 1, 4).unbind()
+
+    def mix(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+        """Attend, under a mask that is boolean or is added to the scores."""
+        dropout = self.dropout if self.training else 0
+        mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=self.scale)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+class Attention(_Heads):
+    """Self-attention that keeps its keys and values in the cache, when there is one."""
+
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        head_width: int,
+        bias: bool = True,
+        dropout: float = 0,
+        scale: float | None = None,
+    ) -> None:
+        super().__init__(width, heads, head_width, bias, dropout, scale)
+        self.qkv = nn.Linear(width, 3 * heads * head_width, bias)
+
+    def project(self, x: Tensor, cache: Cache | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The queries of the new positions, and the keys and values of all."""
+        query, key, value = self.split(self.qkv(x))
+        if cache is not None:
+            key, value = cache.extend((self, "key"), key), cache.extend((self, "value"), value)
+        return query, key, value
+
+    def forward(self, x: Tensor, mask: Tensor, cache: Cache | None = None) -> Tensor:
+        return self.mix(*self.project(x, cache), mask)
+
+
+class CrossAttention(_Heads):
+    """Attention from the target to the source."""
+
+    def __init__(
+        self, width: int, heads: int, head_width: int, bias: bool, dropout: float, scale: float | None
+    ) -> None:
+        super().__init__(width, heads, head_width, bias, dropout, scale)
+        self.q = nn.Linear(width, heads * head_width, bias)
+        self.kv = nn.Linear(width, 2 * heads * head_width, bias)
+
+    def forward(self, x: Tensor, view: View) -> Tensor:
+        def project() -> Tensor:
+            return self.kv(view.source).unflatten(-1, (-1, self.head_width)).transpose(1, 2)
+
+        key, value = (project() if view.cache is None else view.cache.keep(self, project)).chunk(2, dim=1)
+        return self.mix(*self.split(self.q(x)), key, value, view.source_visible)
+
+
+class RelativeBias(nn.Module):
+    """T5's learnt score for each distance: exact for near positions, and in logarithmic buckets beyond."""
+
+    def __init__(self, heads: int, buckets: int, max_distance: int, both_ways: bool) -> None:
+        super().__init__()
+        self.table = nn.Embedding(buckets, heads)
+        self.buckets = buckets // 2 if both_ways else buckets
+        self.max_distance, self.both_ways = max_distance, both_ways
+
+    def forward(self, offsets: Tensor) -> Tensor:
+        """`[1, H, Q, T]` from each key's position minus each query's, `[Q, T]`."""
+        distance, exact = offsets.abs(), self.buckets // 2
+        far = torch.log(distance.clamp(min=exact).float() / exact) / math.log(self.max_distance / exact)
+        far = (exact + (far * (self.buckets - exact)).long()).clamp(max=self.buckets - 1)
+        bucket = torch.where(distance < exact, distance, far)
+        if self.both_ways:
+            bucket = bucket + (offsets > 0) * self.buckets
+        return self.table(bucket).permute(2, 0, 1).contiguous()[None]

@@ -1,0 +1,177 @@
+"""The whole network. Training and search share its one decoder forward, `Network.decode`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from chap.errors import ModelError, SpecError
+from chap.models.adapters import Adapter
+from chap.models.attention import RelativeBias, View
+from chap.models.cache import Cache
+from chap.models.dropout import Dropout
+from chap.models.layers import DecoderLayer, EncoderLayer, norm
+from chap.models.pointers import Pointer, PointerEncoder
+from chap.models.shape import Shape
+
+
+class Memory(NamedTuple):
+    """The encoded sources."""
+
+    states: Tensor
+    """`[B, S, D]`"""
+    visible: Tensor
+    """`[B, S]`, false for padding."""
+
+
+class Batch(NamedTuple):
+    """Sources with their whole targets. `predict` and `point` index the flattened `[B * T]` positions."""
+
+    source: Tensor
+    source_visible: Tensor
+    tokens: Tensor
+    pointers: Tensor
+    visible: Tensor
+    predict: Tensor
+    """The positions whose next token is scored."""
+    next_tokens: Tensor
+    point: Tensor
+    """The positions whose next pointer is scored."""
+    next_pointers: Tensor
+
+
+class Output(NamedTuple):
+    """Predictions at a batch's scored positions."""
+
+    logits: Tensor
+    """`[len(predict), V]`"""
+    pointers: Tensor
+    """`[len(point), T]` log-probabilities."""
+
+
+class Stack(nn.Module):
+    """The layers of the encoder or the decoder, with what stands before and after them."""
+
+    def __init__(self, shape: Shape, layers: Iterable[nn.Module], both_ways: bool) -> None:
+        super().__init__()
+        relative = shape.buckets > 0
+        self.positions = None if relative else nn.Embedding(shape.positions, shape.width)
+        self.distances = (
+            RelativeBias(shape.heads, shape.buckets, shape.max_distance, both_ways) if relative else None
+        )
+        self.first_norm = nn.Identity() if relative else norm(shape)
+        self.layers = nn.ModuleList(layers)
+        self.last_norm = norm(shape) if shape.pre_norm else nn.Identity()
+        self.dropout = Dropout(shape.dropout)
+        self.last_dropout = Dropout(shape.dropout if relative else 0)
+
+    def place(self, embedded: Tensor, start: int) -> tuple[Tensor, Tensor]:
+        """Token embeddings with their positions, and each key's position minus each query's, `[Q, T]`."""
+        keys = torch.arange(start + embedded.shape[1], device=embedded.device)
+        placed = embedded if self.positions is None else embedded + self.positions(keys[start:])
+        return placed, keys - keys[start:, None]
+
+    def bias(self, offsets: Tensor, visible: Tensor, like: Tensor) -> Tensor:
+        """What self-attention adds to its scores."""
+        scores = like.new_zeros(1, 1, 1, 1) if self.distances is None else self.distances(offsets)
+        return torch.where(visible, scores, -torch.inf)
+
+
+class Network(nn.Module):
+    """A backbone with adapters, a pointer encoder and a pointer head. `pointer=None` leaves out the last two."""
+
+    def __init__(self, shape: Shape, adapter: Adapter, pointer: Pointer | None) -> None:
+        super().__init__()
+        self.shape = shape
+        adapted = adapter.placed(shape)
+        pointing = {shape.decoder_layer(pointer.layer, "pointer.layer"): pointer.heads} if pointer else {}
+        for layer in range(shape.decoder_layers):
+            masked, heads = adapter.masked_heads * (layer in adapted), pointing.get(layer, 0)
+            if masked + heads > shape.heads:
+                raise SpecError(
+                    f"decoder layer {layer} has {shape.heads} heads, too few for {masked} masked ones "
+                    f"(adapter.heads) and {heads} others that point (pointer.heads)"
+                )
+        self.embedding = nn.Embedding(shape.vocabulary, shape.width)
+        self.encoder = Stack(
+            shape, (EncoderLayer(shape) for _ in range(shape.encoder_layers)), both_ways=True
+        )
+        layers = (
+            DecoderLayer(shape, adapter if layer in adapted else None, pointing.get(layer, 0))
+            for layer in range(shape.decoder_layers)
+        )
+        self.decoder = Stack(shape, layers, both_ways=False)
+        self.pointer_encoder = PointerEncoder(shape) if pointer and pointer.encoder else None
+        self.output = nn.Linear(shape.width, shape.vocabulary, shape.bias)
+        self.tie()
+
+    def tie(self) -> None:
+        """Share the embeddings with the output layer, if the backbone does."""
+        if self.shape.tied:
+            self.output.weight = self.embedding.weight
+
+    @property
+    def device(self) -> torch.device:
+        return self.embedding.weight.device
+
+    def embed(self, ids: Tensor) -> Tensor:
+        sparse = self.shape.tied and ids.is_cpu  # added to the output layer's gradient, with no second matrix
+        return nn.functional.embedding(ids, self.embedding.weight, sparse=sparse) * self.shape.embedding_scale
+
+    def encode(self, source: Tensor, visible: Tensor) -> Memory:
+        """Encode padded sources `[B, S]`."""
+        stack = self.encoder
+        x, offsets = stack.place(self.embed(source), 0)
+        bias = stack.bias(offsets, visible[:, None, None], x)
+        x = stack.dropout(stack.first_norm(x))
+        for layer in stack.layers:
+            x = layer(x, bias)
+        return Memory(stack.last_dropout(stack.last_norm(x)), visible)
+
+    def decode(
+        self, memory: Memory, tokens: Tensor, pointers: Tensor, visible: Tensor, cache: Cache | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """States `[B, Q, D]` and pointer log-probabilities `[B, Q, T]` for new `tokens` and `pointers`.
+
+        Training passes the whole target and no cache. Search passes the new tokens and its cache.
+        `visible` is `[B, Q, T]`, the mask policy's rows for the new tokens.
+        """
+        stack, source_visible = self.decoder, memory.visible[:, None, None]
+        x, offsets = stack.place(self.embed(tokens), cache.length if cache else 0)
+        if self.pointer_encoder is not None:
+            embedded = cache.extend("embedded", x[:, None])[:, 0] if cache else x
+            x = x + self.pointer_encoder(embedded, pointers)
+        if cache:
+            source_visible = cache.keep("source", lambda: memory.visible[:, None, None])
+            cache.length += tokens.shape[1]
+        view = View(
+            stack.bias(offsets, offsets <= 0, x), visible[:, None], memory.states, source_visible, cache
+        )
+        x, pointed = stack.dropout(stack.first_norm(x)), None
+        for layer in stack.layers:
+            x, found = layer(x, view)
+            pointed = pointed if found is None else found
+        return stack.last_dropout(stack.last_norm(x)) * self.shape.output_scale, pointed
+
+    def forward(self, batch: Batch) -> Output:
+        memory = self.encode(batch.source, batch.source_visible)
+        states, pointed = self.decode(memory, batch.tokens, batch.pointers, batch.visible)
+        logits = self.output(states.flatten(0, 1).index_select(0, batch.predict))
+        if pointed is None:
+            return Output(logits, states.new_zeros(0, states.shape[1]))
+        return Output(logits, pointed.flatten(0, 1).index_select(0, batch.point))
+
+    def inherit(self, weights: Mapping[str, Tensor], origins: Sequence[Sequence[int]] = ()) -> None:
+        """Load a backbone's weights. The last ids are new: each starts from the mean of its `origins`."""
+        own = self.shape.vocabulary - len(origins)
+        state = dict(weights)
+        for name in state.keys() & {"embedding.weight", "output.weight", "output.bias"}:
+            rows = state[name]
+            state[name] = torch.cat([rows[:own], *(rows[list(ids)].mean(0, keepdim=True) for ids in origins)])
+        missing, unexpected = self.load_state_dict(state, strict=False)
+        lost = unexpected + [
+            name for name in missing if not {"adapter", "pointer_encoder"} & {*name.split(".")}
+        ]
+        if lost:
+            raise ModelError(f"the backbone's weights do not fit its shape: {', '.join(lost[:5])}")
