@@ -1,6 +1,7 @@
 """Reading text, and writing files so that a failure leaves the old one in place."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from pathlib import Path
 from chap.errors import DataError
 
 PathLike = str | os.PathLike[str]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_lines(path: PathLike) -> list[str]:
@@ -56,3 +59,8 @@ def write_text(path: PathLike, text: str) -> None:
     """Write a whole UTF-8 file, or leave it as it was."""
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def printable(text: str) -> str:
+    """Text that a terminal shows and does not obey: control characters are spelled as escapes."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

@@ -18,10 +18,13 @@ A field typed as the family takes a kind, a table or an instance, and is dumped 
 {'opening': {'kind': 'hello', 'times': 1}}
 """
 
+import sys
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
@@ -136,3 +139,12 @@ def load_installed_plugins() -> None:
             entry.load()
         except Exception as error:
             raise SpecError(f"the plug-in {entry.value} failed to load: {error!r}") from error
+
+
+def load_plugin_file(path: Path) -> None:
+    """Run a Python file as a module, which registers its kinds."""
+    found = spec_from_file_location(f"chap_plugin_{path.stem}", path)
+    if not path.is_file() or found is None or found.loader is None:
+        raise SpecError(f"the plug-in {path} is not a Python file")
+    module = sys.modules[found.name] = module_from_spec(found)
+    found.loader.exec_module(module)

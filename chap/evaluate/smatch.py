@@ -29,6 +29,10 @@ class Counts(NamedTuple):
     def f1(self) -> float:
         return 2 * self.matched / max(self.predicted + self.gold, 1)
 
+    def as_dict(self) -> dict[str, float]:
+        """The counts and the three scores, which run from 0 to 1."""
+        return {**self._asdict(), "precision": self.precision, "recall": self.recall, "f1": self.f1}
+
 
 def smatch(predicted: Sequence[Triples], gold: Sequence[Triples]) -> Counts:
     """Smatch over a corpus."""

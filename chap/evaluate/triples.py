@@ -29,7 +29,9 @@ class Triples(NamedTuple):
             if role == "mod":
                 source, role, target = target, "domain", source
             edges.add((number[source], role, number[target]))
-        return cls(tuple(_plain(concept) for _, _, concept in instances), frozenset(attributes), frozenset(edges))
+        return cls(
+            tuple(_plain(concept) for _, _, concept in instances), frozenset(attributes), frozenset(edges)
+        )
 
     @property
     def size(self) -> int:

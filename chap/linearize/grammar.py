@@ -81,7 +81,9 @@ class Grammar:
             node = state.nodes[state.edges[-1].target]  # type: ignore[index]
             forced = prefix.tokens[node.mentions[0] + 1 : node.mentions[0] + node.width]
         quoted = prefix.quoted ^ (token == self._quote)
-        return self._prefix(state, (*prefix.tokens, token), prefix.limit, forced, pending, quoted, prefix.closing)
+        return self._prefix(
+            state, (*prefix.tokens, token), prefix.limit, forced, pending, quoted, prefix.closing
+        )
 
     def run(self, moves: Iterable[Move]) -> Iterator[Prefix]:
         """The empty prefix, and then the prefix after each move."""

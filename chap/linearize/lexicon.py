@@ -77,7 +77,9 @@ class Lexicon:
     def _candidates(self, place: Place) -> list[tuple[int, bytes]]:
         tokens = list(enumerate(self._vocabulary.subwords.pieces))
         if place in (Place.BARE, Place.AFTER_SPACE):
-            tokens += [(i, text.encode()) for (tag, text), i in self._vocabulary.ids.items() if tag is Tag.PIECE]
+            tokens += [
+                (i, text.encode()) for (tag, text), i in self._vocabulary.ids.items() if tag is Tag.PIECE
+            ]
         return [(i, piece) for i, piece in tokens if piece and (place is not Place.WORD or piece[0] == 32)]
 
     @cached_property

@@ -44,7 +44,9 @@ class Subwords:
         if all(pieces) and b"".join(pieces) == data:
             return ids
         words = _WORD.findall(text)
-        return [i for word in words for i in self.spell(word)] if len(words) > 1 else self._longest_match(data)
+        return (
+            [i for word in words for i in self.spell(word)] if len(words) > 1 else self._longest_match(data)
+        )
 
     def _longest_match(self, data: bytes) -> list[int]:
         ids, start = [], 0

@@ -44,7 +44,9 @@ class MaskPolicy(Component):
     def require(self, syntax: Syntax) -> None:
         """Raise a `SpecError` with the reason, unless this policy fits that syntax."""
         if not self.fits(syntax):
-            need, have = (" ".join(text for _, text in s.tail) for s in (Form.named(self.form).syntax, syntax))
+            need, have = (
+                " ".join(text for _, text in s.tail) for s in (Form.named(self.form).syntax, syntax)
+            )
             raise SpecError(
                 f"the {self.kind} mask needs a form that closes a node with {need!r}, such as {self.form}, "
                 f"but this form closes it with {have!r}"

@@ -20,5 +20,7 @@ class AMR(Task):
         """Drop `:wiki`, whose values cannot be told from the sentence alone."""
         tree = penman.configure(graph, model=self.model)
         for _, branches in tree.nodes():
-            branches[:] = [(role, value) for role, value in branches if role != ":wiki" or type(value) is tuple]
+            branches[:] = [
+                (role, value) for role, value in branches if role != ":wiki" or type(value) is tuple
+            ]
         return penman.interpret(tree, self.model)

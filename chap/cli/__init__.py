@@ -1,0 +1,57 @@
+"""The `chap` command: thin commands over the library, which import torch only when they need it."""
+
+import io
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chap.cli import listing, parse, score, train
+from chap.errors import ChapError
+from chap.files import printable
+from chap.spec import load_plugin_file
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(parse.parse)
+app.command()(train.train)
+app.command()(score.score)
+app.command("list")(listing.list_all)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(version("chap-parser"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.py", help="Run this file first, to register its components."),
+    ] = None,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Parse sentences into meaning graphs."""
+    for path in plugin or ():
+        load_plugin_file(path)
+
+
+def main() -> None:
+    """Run a command. A user's mistake exits with 2 and one message on standard error."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's large tensors then fault far fewer pages
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app()
+    except ChapError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

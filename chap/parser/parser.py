@@ -1,0 +1,169 @@
+"""`Parser`: the components of a spec, put to work."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import penman
+import torch
+
+from chap.decode import Decoder, Hypothesis, search
+from chap.errors import DataError
+from chap.files import PathLike
+from chap.linearize import Grammar, Subwords, Vocabulary
+from chap.models import Batch, Network
+from chap.parser import storage
+from chap.parser.examples import Example, collate
+from chap.parser.result import Result
+from chap.parser.runtime import Precision, choose_device, for_inference
+from chap.parser.spec import ParserSpec
+from chap.parser.stepper import NetworkStepper
+from chap.tasks import sentence_of
+
+_BUDGET_BASE, _BUDGET_PER_SUBWORD = 128, 12
+_MAX_CHARACTERS_PER_SUBWORD = 256
+
+
+class Parser:
+    """Parses sentences into graphs. Get one from `load`, or an untrained one from `build`."""
+
+    def __init__(self, spec: ParserSpec, vocabulary: Vocabulary, network: Network) -> None:
+        self.spec, self.vocabulary, self.network = spec, vocabulary, network
+        self.grammar = Grammar(spec.form.syntax, vocabulary)
+        self.max_source = min(spec.max_source, network.shape.positions)
+        self.max_target = min(spec.max_target, network.shape.positions - len(vocabulary.start))
+        self._runtime = network
+
+    @classmethod
+    def build(cls, spec: ParserSpec, graphs: Sequence[penman.Graph]) -> Self:
+        """An untrained parser, whose vocabulary has the roles and senses of some training graphs."""
+        targets = [spec.form.encode(spec.task.prepare(graph), spec.task) for graph in graphs]
+        texts = [sentence_of(graph) or "" for graph in graphs] + [" ".join(each.symbols) for each in targets]
+        backbone = spec.backbone.load(texts)
+        subwords = Subwords(backbone.tokenizer)
+        vocabulary = Vocabulary.build(subwords, backbone.start, spec.task, spec.form.syntax, targets)
+        network = spec.network(backbone.shape.model_copy(update={"vocabulary": len(vocabulary)}))
+        network.inherit(backbone.weights, vocabulary.origins())
+        return cls(spec, vocabulary, network)
+
+    @classmethod
+    def load(
+        cls, folder: PathLike, device: str | torch.device = "auto", precision: Precision = "auto"
+    ) -> Self:
+        """A saved parser, frozen for parsing."""
+        return cls(*storage.load(Path(folder))).frozen(device, precision)
+
+    def save(self, folder: PathLike) -> None:
+        """Write the parser to a folder, with its weights in full precision."""
+        storage.save(Path(folder), self.spec, self.vocabulary, self.network)
+
+    def frozen(self, device: str | torch.device = "auto", precision: Precision = "auto") -> Self:
+        """A parser that runs a fast copy of today's weights. After changing `network`, freeze it again."""
+        parser = type(self)(self.spec, self.vocabulary, self.network)
+        parser._runtime = for_inference(self.network, choose_device(device), precision)
+        return parser
+
+    def parse(
+        self,
+        sentences: Iterable[str],
+        *,
+        decoder: Decoder | None = None,
+        batch_size: int = 64,
+        progress: Callable[[int], object] = lambda done: None,
+    ) -> list[Result]:
+        """One result for each sentence, in order. `progress` is told how many each batch finished."""
+        texts, task = _texts(sentences), self.spec.task
+        if batch_size < 1:
+            raise DataError("the batch size must be at least 1")
+        results: dict[int, Result] = {}
+        sources: dict[int, list[int]] = {}
+        for i, text in enumerate(texts):
+            if not text.strip():
+                results[i] = Result(text, "empty", task)
+            elif (source := self._source(text)) is None:
+                results[i] = Result(text, "too-long", task)
+            else:
+                sources[i] = source
+        progress(len(results))
+        order = sorted(sources, key=lambda i: len(sources[i]))
+        for start in range(0, len(order), batch_size):
+            batch = order[start : start + batch_size]
+            found = self._search([sources[i] for i in batch], decoder or self.spec.decoder)
+            for i, hypotheses in zip(batch, found, strict=True):
+                results[i] = self._result(texts[i], hypotheses[0])
+            progress(len(batch))
+        return [results[i] for i in range(len(texts))]
+
+    def log_probability(
+        self, sentences: Iterable[str], graphs: Iterable[penman.Graph], *, batch_size: int = 16
+    ) -> list[float]:
+        """The log-probability of each graph, as it is laid out, given its sentence: as in `Result.score`."""
+        texts, graphs = _texts(sentences), list(graphs)
+        if len(texts) != len(graphs):
+            raise DataError(f"{len(texts)} sentences against {len(graphs)} graphs")
+        scores: list[float] = []
+        for start in range(0, len(texts), batch_size):
+            examples = map(
+                self.example, texts[start : start + batch_size], graphs[start : start + batch_size]
+            )
+            batch = Batch(*(tensor.to(self._runtime.device) for tensor in collate(list(examples))))
+            with self._inference():
+                logits, pointers = self._runtime(batch)
+            terms = torch.zeros(batch.tokens.numel(), device=logits.device)
+            terms[batch.predict] = -torch.nn.functional.cross_entropy(
+                logits.float(), batch.next_tokens, reduction="none"
+            )
+            terms[batch.point] += pointers.gather(1, batch.next_pointers[:, None])[:, 0]
+            scores += terms.view_as(batch.tokens).sum(1).tolist()
+        return scores
+
+    def example(self, sentence: str, graph: penman.Graph) -> Example:
+        """A pair as the network learns it. One past the model's limits is a `DataError`."""
+        source = self._source(sentence)
+        if source is None:
+            raise DataError(f"the sentence has more than {self.max_source} sub-words")
+        moves = self.vocabulary.encode(self.spec.form.encode(graph, self.spec.task))
+        if len(moves) > self.max_target:
+            raise DataError(f"the graph has more than {self.max_target} tokens")
+        return Example.of(source, moves, self.grammar, self.spec.mask)
+
+    def _source(self, text: str) -> list[int] | None:
+        if len(text.strip()) > self.max_source * _MAX_CHARACTERS_PER_SUBWORD:  # refuse it without tokenising
+            return None
+        source = self.vocabulary.subwords.sentence(text)
+        return source if len(source) <= self.max_source else None
+
+    def _search(self, sources: list[list[int]], decoder: Decoder) -> list[list[Hypothesis]]:
+        budgets = [min(_BUDGET_BASE + _BUDGET_PER_SUBWORD * len(each), self.max_target) for each in sources]
+        with self._inference():
+            stepper = NetworkStepper(self._runtime, self.spec.mask, sources)
+            return search(stepper, self.grammar, decoder, budgets, [str(source) for source in sources])
+
+    def _result(self, text: str, hypothesis: Hypothesis) -> Result:
+        graph = self.grammar.graph(hypothesis.prefix)
+        graph.metadata["snt"] = text
+        status = "truncated" if hypothesis.prefix.closing else "ok"
+        return Result(text, status, self.spec.task, graph, hypothesis.score)
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        training = self._runtime.training
+        try:
+            with torch.inference_mode():
+                if training:
+                    self._runtime.eval()
+                yield
+        finally:
+            if training:
+                self._runtime.train()
+
+
+def _texts(sentences: Iterable[str]) -> list[str]:
+    if isinstance(sentences, str):
+        raise DataError("expected a list of sentences, but got one string: put it in brackets")
+    texts = list(sentences)
+    for i, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise DataError(f"sentence {i} is a {type(text).__name__}, not a string")
+    return texts

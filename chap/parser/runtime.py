@@ -1,0 +1,70 @@
+"""Where a network runs, and in what precision."""
+
+import copy
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+
+from chap.errors import ModelError
+from chap.models import Network
+from chap.spec import unknown
+
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """A device that exists. `auto` is the first GPU, or else the CPU."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise ModelError(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA devices")
+    return device
+
+
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    """`auto` means bf16 only where the hardware has it, as emulation is slower than fp32."""
+    if precision not in get_args(Precision):
+        raise ModelError(unknown("precision", precision, get_args(Precision)))
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+class PackedLinear(nn.Module):
+    """A bf16 linear layer for the CPU, laid out once for oneDNN, which would else repack it on every call."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().bfloat16(), 64)
+        self.bias = None if linear.bias is None else linear.bias.detach().bfloat16()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(
+            x.bfloat16(), self.weight, self.bias, "none", [], ""
+        ).float()
+
+
+def for_inference(network: Network, device: torch.device, precision: str) -> Network:
+    """A copy for parsing only. It shares the weights that need no conversion."""
+    shared = {
+        id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in network.parameters()
+    }
+    fast = copy.deepcopy(network, shared).eval().to(device)
+    if not uses_bf16(precision, device):
+        return fast
+    if device.type == "cuda" or not uses_bf16("auto", device):
+        return fast.bfloat16()
+    for module in list(fast.modules()):
+        for name, child in module.named_children():
+            if type(child) is nn.Linear:
+                setattr(module, name, PackedLinear(child))
+    return fast

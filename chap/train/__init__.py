@@ -1,0 +1,6 @@
+"""Training: recipes, batches, the loss and the Fabric loop."""
+
+from chap.train.recipe import Recipe, Training, builtin_recipes
+from chap.train.run import Outcome, train
+
+__all__ = ["Outcome", "Recipe", "Training", "builtin_recipes", "train"]

@@ -1,0 +1,73 @@
+"""Where a recipe's graphs are."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import penman
+from pydantic import BeforeValidator
+
+from chap.errors import DataError
+from chap.spec import Spec
+from chap.tasks import Task, sentence_of
+
+
+class Download(Spec):
+    """Where a public file comes from, when `CHAP_DATA` does not hold it."""
+
+    url: str
+    sha256: str
+
+
+class Corpus(Spec):
+    """A file of graphs. In a recipe, a plain string is its `path`."""
+
+    path: str
+    download: Download | None = None
+    """With this, `path` is looked for under `CHAP_DATA`, and then in the download cache."""
+
+    def locate(self) -> Path:
+        """The file on this machine, downloaded and checked if need be."""
+        if self.download is None:
+            return Path(self.path)
+        import pooch
+
+        url, sha256 = self.download.url, self.download.sha256
+        if (root := os.environ.get("CHAP_DATA")) and (local := Path(root, self.path)).is_file():
+            if pooch.file_hash(str(local)) != sha256:
+                raise DataError(f"{local} is not the file that the recipe means: its SHA-256 is not {sha256}")
+            return local
+        try:
+            return Path(pooch.retrieve(url, sha256, fname=f"{sha256}.txt", path=pooch.os_cache("chap")))
+        except (OSError, ValueError) as error:
+            raise DataError(
+                f"cannot download {url} ({type(error).__name__}: {str(error)[:200]}). "
+                f"Save that file as {self.path} in a folder, and set CHAP_DATA to the folder."
+            ) from None
+
+    def read(self, task: Task) -> list[penman.Graph]:
+        """The graphs as the task prepares them. Each must carry its sentence."""
+        graphs = task.read(path := self.locate())
+        if not graphs:
+            raise DataError(f"{path} holds no graphs")
+        for number, graph in enumerate(graphs, 1):
+            if not sentence_of(graph):
+                raise DataError(f"{path}: graph {number} has no sentence; put a '# ::snt' line above it")
+        return [task.prepare(graph) for graph in graphs]
+
+
+def _from_path(value: Any) -> Any:
+    return {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+
+
+CorpusOrPath = Annotated[Corpus, BeforeValidator(_from_path)]
+
+
+class Data(Spec):
+    """The splits of a corpus."""
+
+    train: CorpusOrPath
+    dev: CorpusOrPath
+    """Chooses the model that is kept."""
+    test: CorpusOrPath | None = None
+    """Parsed and scored once, at the end."""
