@@ -18,21 +18,15 @@ A field typed as the family takes a kind, a table or an instance, and is dumped 
 {'opening': {'kind': 'hello', 'times': 1}}
 """
 
-import sys
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from functools import cache
-from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
 from pydantic_core import CoreSchema, core_schema
 
 from chap.errors import SpecError
-
-ENTRY_POINTS = "chap.plugins"
+from chap.plugins import load_installed
 
 
 class Spec(BaseModel):
@@ -83,7 +77,7 @@ class Component(Spec):
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
         """Every kind in this family, those of installed plug-ins included."""
-        load_installed_plugins()
+        load_installed()
         return dict(cls._registry)
 
     @classmethod
@@ -129,22 +123,3 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     names = sorted(known)
     hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(str(name), names, n=1))
     return f"unknown {what} {name!r}{hint or '.'} Known: {', '.join(names) or 'none'}"
-
-
-@cache
-def load_installed_plugins() -> None:
-    """Import the modules that installed packages list as entry points, which registers their kinds."""
-    for entry in entry_points(group=ENTRY_POINTS):
-        try:
-            entry.load()
-        except Exception as error:
-            raise SpecError(f"the plug-in {entry.value} failed to load: {error!r}") from error
-
-
-def load_plugin_file(path: Path) -> None:
-    """Run a Python file as a module, which registers its kinds."""
-    found = spec_from_file_location(f"chap_plugin_{path.stem}", path)
-    if not path.is_file() or found is None or found.loader is None:
-        raise SpecError(f"the plug-in {path} is not a Python file")
-    module = sys.modules[found.name] = module_from_spec(found)
-    found.loader.exec_module(module)

@@ -4,15 +4,14 @@ import io
 import os
 import sys
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from chap.cli import listing, parse, score, train
+from chap.cli.options import Plugins
 from chap.errors import ChapError
 from chap.files import printable
-from chap.spec import load_plugin_file
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(parse.parse)
@@ -29,17 +28,12 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def options(
-    plugin: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE.py", help="Run this file first, to register its components."),
-    ] = None,
+    plugins: Plugins = None,
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Parse sentences into meaning graphs."""
-    for path in plugin or ():
-        load_plugin_file(path)
 
 
 def main() -> None:

@@ -2,8 +2,10 @@
 
 from inspect import cleandoc
 
+from chap.cli.options import Plugins
 
-def list_all() -> None:
+
+def list_all(plugins: Plugins = None) -> None:
     """List every component and recipe, a line each."""
     from chap.decode import Decoder
     from chap.linearize import Form

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
+from chap.cli.options import Plugins
 from chap.errors import DataError
 from chap.files import printable, read_lines, replacing
 
@@ -37,6 +38,7 @@ def parse(
     batch_size: Annotated[int, typer.Option(min=1, help="Sentences searched together.")] = 64,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     precision: Annotated[str, typer.Option(help="auto, fp32 or bf16.")] = "auto",
+    plugins: Plugins = None,
 ) -> None:
     """Parse sentences. Every input gets one entry, in order.
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from chap.cli.options import Plugins
+
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A built-in recipe (see `chap list`) or a TOML file.")],
@@ -14,6 +16,7 @@ def train(
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Change one field of the recipe.")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Train a parser. The same command again resumes an unfinished run.
 

@@ -1,4 +1,4 @@
-"""The step interface: all that search knows of a model. A network, a fake or an ensemble can stand behind it."""
+"""The step interface: all that search knows of a model, be it a network, a fake or an ensemble."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol

@@ -220,4 +220,4 @@ class Grammar:
                     yield Move(token, outer)
 
     def _distinct(self, edges: tuple[Edge, ...]) -> bool:
-        return len({self.task.model.deinvert(edge) for edge in edges}) == len(edges)  # type: ignore[arg-type]
+        return len({self.task.model.deinvert(edge) for edge in edges}) == len(edges)

@@ -85,7 +85,7 @@ class CrossAttention(_Heads):
             return self.kv(view.source).unflatten(-1, (-1, self.head_width)).transpose(1, 2)
 
         key, value = (project() if view.cache is None else view.cache.keep(self, project)).chunk(2, dim=1)
-        return self.mix(*self.split(self.q(x)), key, value, view.source_visible)
+        return self.mix(self.split(self.q(x))[0], key, value, view.source_visible)
 
 
 class RelativeBias(nn.Module):

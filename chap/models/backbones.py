@@ -36,7 +36,7 @@ class Backbone(Component):
 
     @abstractmethod
     def load(self, texts: Iterable[str]) -> Pretrained:
-        """The weights and the tokenizer. `texts` is the corpus, for a backbone that learns its own tokenizer."""
+        """The weights and the tokenizer. `texts` is the corpus, in case the tokenizer is to be learnt."""
 
 
 class HuggingFace(Backbone):

@@ -79,7 +79,7 @@ class Stack(nn.Module):
 
 
 class Network(nn.Module):
-    """A backbone with adapters, a pointer encoder and a pointer head. `pointer=None` leaves out the last two."""
+    """A backbone with adapters and, unless `pointer` is `None`, a pointer encoder and a pointer head."""
 
     def __init__(self, shape: Shape, adapter: Adapter, pointer: Pointer | None) -> None:
         super().__init__()
@@ -161,6 +161,17 @@ class Network(nn.Module):
         if pointed is None:
             return Output(logits, states.new_zeros(0, states.shape[1]))
         return Output(logits, pointed.flatten(0, 1).index_select(0, batch.point))
+
+    def log_likelihood(self, batch: Batch) -> Tensor:
+        """`[B]`: the log-probability of each target's scored tokens and pointers."""
+        batch = Batch(*(tensor.to(self.device) for tensor in batch))
+        logits, pointers = self(batch)
+        terms = torch.zeros(batch.tokens.numel(), device=self.device)
+        terms[batch.predict] = -nn.functional.cross_entropy(
+            logits.float(), batch.next_tokens, reduction="none"
+        )
+        terms[batch.point] += pointers.gather(1, batch.next_pointers[:, None])[:, 0]
+        return terms.view_as(batch.tokens).sum(1)
 
     def inherit(self, weights: Mapping[str, Tensor], origins: Sequence[Sequence[int]] = ()) -> None:
         """Load a backbone's weights. The last ids are new: each starts from the mean of its `origins`."""

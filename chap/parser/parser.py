@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -12,14 +13,14 @@ from chap.decode import Decoder, Hypothesis, search
 from chap.errors import DataError
 from chap.files import PathLike
 from chap.linearize import Grammar, Subwords, Vocabulary
-from chap.models import Batch, Network
+from chap.models import Network
 from chap.parser import storage
 from chap.parser.examples import Example, collate
-from chap.parser.result import Result
+from chap.parser.result import Result, Status
 from chap.parser.runtime import Precision, choose_device, for_inference
 from chap.parser.spec import ParserSpec
 from chap.parser.stepper import NetworkStepper
-from chap.tasks import sentence_of
+from chap.tasks import same_graph, sentence_of
 
 _BUDGET_BASE, _BUDGET_PER_SUBWORD = 128, 12
 _MAX_CHARACTERS_PER_SUBWORD = 256
@@ -69,13 +70,18 @@ class Parser:
         sentences: Iterable[str],
         *,
         decoder: Decoder | None = None,
+        n_best: int = 1,
         batch_size: int = 64,
         progress: Callable[[int], object] = lambda done: None,
     ) -> list[Result]:
-        """One result for each sentence, in order. `progress` is told how many each batch finished."""
+        """One result for each sentence, in order.
+
+        A result holds up to `n_best - 1` alternatives, as far as the decoder finds distinct graphs.
+        `progress` is told how many sentences each batch finished.
+        """
         texts, task = _texts(sentences), self.spec.task
-        if batch_size < 1:
-            raise DataError("the batch size must be at least 1")
+        if min(n_best, batch_size) < 1:
+            raise DataError("n_best and batch_size must be at least 1")
         results: dict[int, Result] = {}
         sources: dict[int, list[int]] = {}
         for i, text in enumerate(texts):
@@ -91,7 +97,7 @@ class Parser:
             batch = order[start : start + batch_size]
             found = self._search([sources[i] for i in batch], decoder or self.spec.decoder)
             for i, hypotheses in zip(batch, found, strict=True):
-                results[i] = self._result(texts[i], hypotheses[0])
+                results[i] = self._result(texts[i], hypotheses, n_best)
             progress(len(batch))
         return [results[i] for i in range(len(texts))]
 
@@ -107,15 +113,8 @@ class Parser:
             examples = map(
                 self.example, texts[start : start + batch_size], graphs[start : start + batch_size]
             )
-            batch = Batch(*(tensor.to(self._runtime.device) for tensor in collate(list(examples))))
             with self._inference():
-                logits, pointers = self._runtime(batch)
-            terms = torch.zeros(batch.tokens.numel(), device=logits.device)
-            terms[batch.predict] = -torch.nn.functional.cross_entropy(
-                logits.float(), batch.next_tokens, reduction="none"
-            )
-            terms[batch.point] += pointers.gather(1, batch.next_pointers[:, None])[:, 0]
-            scores += terms.view_as(batch.tokens).sum(1).tolist()
+                scores += self._runtime.log_likelihood(collate(list(examples))).tolist()
         return scores
 
     def example(self, sentence: str, graph: penman.Graph) -> Example:
@@ -140,11 +139,17 @@ class Parser:
             stepper = NetworkStepper(self._runtime, self.spec.mask, sources)
             return search(stepper, self.grammar, decoder, budgets, [str(source) for source in sources])
 
-    def _result(self, text: str, hypothesis: Hypothesis) -> Result:
-        graph = self.grammar.graph(hypothesis.prefix)
-        graph.metadata["snt"] = text
-        status = "truncated" if hypothesis.prefix.closing else "ok"
-        return Result(text, status, self.spec.task, graph, hypothesis.score)
+    def _result(self, text: str, hypotheses: Sequence[Hypothesis], n_best: int) -> Result:
+        kept: list[Result] = []
+        for hypothesis in hypotheses:
+            graph = self.grammar.graph(hypothesis.prefix)
+            graph.metadata["snt"] = text
+            if not any(same_graph(graph, better.graph) for better in kept):
+                status: Status = "truncated" if hypothesis.prefix.closing else "ok"
+                kept.append(Result(text, status, self.spec.task, graph, hypothesis.score))
+            if len(kept) == n_best:
+                break
+        return replace(kept[0], alternatives=tuple(kept[1:]))
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

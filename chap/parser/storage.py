@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import Field
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
@@ -14,7 +15,8 @@ from chap.files import replacing
 from chap.linearize import Subwords, Symbol, Tag, Vocabulary
 from chap.models import Network, Shape
 from chap.parser.spec import ParserSpec
-from chap.spec import Spec
+from chap.plugins import origin, remedy
+from chap.spec import Component, Spec
 
 FORMAT = 1
 MANIFEST, WEIGHTS, TOKENIZER = "chap.json", "model.safetensors", "tokenizer.json"
@@ -27,12 +29,18 @@ class _Manifest(Spec):
     start: tuple[int, ...]
     added: tuple[tuple[str, str], ...]
     """The class and the text of each added token."""
+    plugins: dict[str, str] = Field(default_factory=dict)
+    """The origin of each field of the spec that holds a plug-in. It is shown in a message, and never loaded."""
 
 
 def save(folder: Path, spec: ParserSpec, vocabulary: Vocabulary, network: Network) -> None:
     """Write all three files, and only then replace the old ones."""
     added = tuple((tag.name.lower(), text) for tag, text in vocabulary.added)
-    manifest = _Manifest(format=FORMAT, spec=spec, shape=network.shape, start=vocabulary.start, added=added)
+    origins = {field: origin(type(part)) for field, part in spec if isinstance(part, Component)}
+    plugins = {field: source for field, source in origins.items() if source is not None}
+    manifest = _Manifest(
+        plugins=plugins, format=FORMAT, spec=spec, shape=network.shape, start=vocabulary.start, added=added
+    )
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     if network.shape.tied:
         del weights["output.weight"]
@@ -77,16 +85,28 @@ def _read_manifest(path: Path) -> _Manifest:
     try:
         data: dict[str, Any] = json.loads(path.read_bytes())
         newer = data["format"] > FORMAT
-    except (ValueError, KeyError, TypeError) as error:
+        missing = [] if newer else _missing_plugins(data)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise _damaged(path, error) from None
     if newer:
         raise ModelError(
             f"{path} has format {data['format']}, and this CHAP reads {FORMAT}: upgrade chap-parser"
         )
+    if missing:
+        raise ModelError("\n".join(f"{path.parent} needs {need}" for need in missing))
     try:
         return _Manifest.check(data)
     except SpecError as error:
         raise ModelError(f"{path}: {error}") from None
+
+
+def _missing_plugins(data: dict[str, Any]) -> list[str]:
+    needs = []
+    for field, source in data.get("plugins", {}).items():
+        family: Any = ParserSpec.model_fields[field].annotation
+        if (kind := data["spec"][field]["kind"]) not in family.kinds():
+            needs.append(f"a plug-in for the {field} {kind!r}: {remedy(source)}")
+    return needs
 
 
 def _damaged(path: Path, cause: object) -> ModelError:

@@ -2,6 +2,7 @@
 
 from chap.tasks.amr import AMR
 from chap.tasks.base import Task
+from chap.tasks.identity import same_graph
 from chap.tasks.notation import MAX_DEPTH, Malformed, sentence_of
 
-__all__ = ["AMR", "MAX_DEPTH", "Malformed", "Task", "sentence_of"]
+__all__ = ["AMR", "MAX_DEPTH", "Malformed", "Task", "same_graph", "sentence_of"]

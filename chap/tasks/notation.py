@@ -75,7 +75,7 @@ class _Fault(Exception):
 
 
 def _split(lines: Iterable[str]) -> Iterator[_Entry]:
-    """Group lines into entries without counting brackets, so that one broken graph harms no other."""
+    """Group lines into entries, such that a bracket too few or too many harms no other entry."""
     entry, after_gap = _Entry(1), False
     for number, raw in enumerate(lines, 1):
         line = raw.strip()
@@ -89,8 +89,7 @@ def _split(lines: Iterable[str]) -> Iterator[_Entry]:
                 entry.line = number
             entry.metadata |= fields
         elif line:
-            unfinished = not entry.tokens or entry.tokens[-1][0] in ":/("
-            if not unfinished and (line[0] == "(" or (after_gap and line[0] not in ":/)")):
+            if _starts_another(line, entry.tokens, after_gap):
                 yield entry
                 entry = _Entry(number)
             tokens = [token for token in _TOKEN.findall(line) if token]
@@ -99,6 +98,12 @@ def _split(lines: Iterable[str]) -> Iterator[_Entry]:
         after_gap = not line
     if entry.tokens or entry.metadata.keys() & {"id", *_SENTENCE_FIELDS}:
         yield entry
+
+
+def _starts_another(line: str, tokens: list[str], after_gap: bool) -> bool:
+    if not tokens or line[0] in ":/)" or tokens[-1][0] in ":/(":
+        return False
+    return line[0] == "(" or after_gap or tokens.count("(") <= tokens.count(")")
 
 
 def _metadata(comment: str) -> dict[str, str]:

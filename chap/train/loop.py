@@ -1,5 +1,6 @@
 """The Fabric loop."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from chap.train.recipe import Training
 def make_fabric(settings: Training) -> Fabric:
     """Fabric on the device and in the precision that the settings ask for."""
     device = choose_device(settings.device)
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)  # the run says what it uses
     return Fabric(
         accelerator=device.type,
         devices=[device.index or 0] if device.type == "cuda" else 1,

@@ -22,6 +22,7 @@ from chap.train.loop import Trainer, make_fabric
 from chap.train.recipe import Recipe
 
 RECIPE, CHECKPOINT, RESULTS = "recipe.json", "checkpoint.pt", "results.json"
+PREDICTIONS = {"dev": "dev.predicted.txt", "test": "test.predicted.txt"}
 _SECONDS_BETWEEN_LOSSES = 2  # reading a loss waits for the GPU
 
 
@@ -34,7 +35,7 @@ class Outcome(NamedTuple):
 
 
 def train(recipe: Recipe, out: PathLike, *, quiet: bool = False) -> Outcome:
-    """Train, and keep the model with the best development Smatch in `out`. An unfinished run there goes on."""
+    """Train, and keep the model with the best development Smatch in `out`. An unfinished run resumes."""
     folder, settings, task = Path(out), recipe.train, recipe.model.task
     say: Callable[[str], None] = (lambda message: None) if quiet else console.print
     _require_own(folder, recipe)
@@ -85,7 +86,7 @@ def _require_own(folder: Path, recipe: Recipe) -> None:
             storage.TOKENIZER,
             CHECKPOINT,
             RESULTS,
-            *_predictions.values(),
+            *PREDICTIONS.values(),
         )
         if found := [name for name in ours if (folder / name).exists()]:
             raise TrainingError(
@@ -97,9 +98,6 @@ def _require_own(folder: Path, recipe: Recipe) -> None:
         raise TrainingError(
             f"{folder} holds a run of another recipe (see its {RECIPE}); choose another folder"
         )
-
-
-_predictions = {"dev": "dev.predicted.txt", "test": "test.predicted.txt"}
 
 
 def _examples(parser: Parser, graphs: Sequence[penman.Graph], say: Callable[[str], None]) -> list[Example]:
@@ -146,7 +144,7 @@ def _finish(
     for name, gold in splits.items():
         results, scores[name] = _evaluate(parser, gold)
         record[name] = {"smatch": scores[name].as_dict()}
-        write_text(folder / _predictions[name], "".join(f"{result.entry()}\n\n" for result in results))
+        write_text(folder / PREDICTIONS[name], "".join(f"{result.entry()}\n\n" for result in results))
         say(f"{name} Smatch {100 * scores[name].f1:.1f} on {len(gold)} sentences")
     write_text(folder / RESULTS, json.dumps(record, indent=1))
     (folder / CHECKPOINT).unlink()
