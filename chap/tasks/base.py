@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import penman
 from penman.model import Model
 
 from chap.errors import DataError
-from chap.evaluate import Triples
 from chap.files import PathLike, read_lines, write_text
 from chap.spec import Component
 from chap.tasks.notation import Malformed, format_entry, read_entries
+
+if TYPE_CHECKING:
+    from chap.evaluate import Report
 
 _ERRORS_SHOWN = 20
 
@@ -54,9 +56,11 @@ class Task(Component):
         """A corpus graph as the parser should learn to write it."""
         return graph
 
-    def triples(self, graph: penman.Graph) -> Triples:
-        """A graph as the scorer compares it."""
-        return Triples.of(graph)
+    def score(self, predicted: Iterable[penman.Graph | None], gold: Iterable[penman.Graph]) -> "Report":
+        """The score that chooses a model: by default, Smatch."""
+        from chap.evaluate import score  # scipy is slow to import, and parsing does not need it
+
+        return score(predicted, gold, metrics=())
 
     def allows_role(self, role: str) -> bool:
         """Whether search may write this role. Those refused here would not read back as they were meant."""

@@ -1,6 +1,7 @@
 """Training: recipes, batches, the loss and the Fabric loop."""
 
+from chap.train.loop import Trainer
 from chap.train.recipe import Recipe, Training, builtin_recipes
 from chap.train.run import Outcome, train
 
-__all__ = ["Outcome", "Recipe", "Training", "builtin_recipes", "train"]
+__all__ = ["Outcome", "Recipe", "Trainer", "Training", "builtin_recipes", "train"]

@@ -19,7 +19,7 @@ from chap.train.objective import loss, rate_factor
 from chap.train.recipe import Training
 
 
-def make_fabric(settings: Training) -> Fabric:
+def _make_fabric(settings: Training) -> Fabric:
     """Fabric on the device and in the precision that the settings ask for."""
     device = choose_device(settings.device)
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)  # the run says what it uses
@@ -33,10 +33,9 @@ def make_fabric(settings: Training) -> Fabric:
 class Trainer:
     """A network, its optimiser and its place in the data."""
 
-    def __init__(
-        self, fabric: Fabric, network: Network, examples: Sequence[Example], settings: Training
-    ) -> None:
-        self.fabric, self.network, self.examples, self.settings = fabric, network, examples, settings
+    def __init__(self, network: Network, examples: Sequence[Example], settings: Training) -> None:
+        self.network, self.examples, self.settings = network, examples, settings
+        self.fabric = fabric = _make_fabric(settings)
         self.step, self.steps = 0, settings.total_steps(len(batches.epoch(examples, settings, 0)))
         self._model = fabric.setup_module(network)
         self._optimizer = torch.optim.AdamW(

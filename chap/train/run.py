@@ -12,13 +12,14 @@ import torch
 
 from chap.decode import Decoder
 from chap.errors import DataError, TrainingError
-from chap.evaluate import Counts, Triples, smatch
+from chap.evaluate import Counts
 from chap.files import PathLike, write_text
 from chap.parser import Parser, Result, storage
 from chap.parser.examples import Example
+from chap.parser.runtime import choose_device
 from chap.progress import console, progress_bar
 from chap.tasks import sentence_of
-from chap.train.loop import Trainer, make_fabric
+from chap.train.loop import Trainer
 from chap.train.recipe import Recipe
 
 RECIPE, CHECKPOINT, RESULTS = "recipe.json", "checkpoint.pt", "results.json"
@@ -39,19 +40,19 @@ def train(recipe: Recipe, out: PathLike, *, quiet: bool = False) -> Outcome:
     folder, settings, task = Path(out), recipe.train, recipe.model.task
     say: Callable[[str], None] = (lambda message: None) if quiet else console.print
     _require_own(folder, recipe)
-    fabric = make_fabric(settings)
+    device = choose_device(settings.device)
     splits = {name: corpus.read(task) for name, corpus in recipe.data if corpus}
     torch.manual_seed(settings.seed)
     parser = Parser.build(recipe.model, splits["train"])
     examples = _examples(parser, splits.pop("train"), say)
     write_text(folder / RECIPE, recipe.model_dump_json(indent=1))
 
-    trainer = Trainer(fabric, parser.network, examples, settings)
+    trainer = Trainer(parser.network, examples, settings)
     history: list[dict[str, float]] = []
     if (folder / CHECKPOINT).exists():
         history = trainer.resume(folder / CHECKPOINT)
         say(f"resuming from step {trainer.step}")
-    say(f"training on {len(examples)} graphs for {trainer.steps} steps, on {fabric.device}")
+    say(f"training on {len(examples)} graphs for {trainer.steps} steps, on {device}")
     checks = {math.ceil(trainer.steps * (i + 1) / settings.validations) for i in range(settings.validations)}
     with progress_bar(quiet) as bar:
         row = bar.add_task("training", total=trainer.steps, completed=trainer.step)
@@ -64,15 +65,15 @@ def train(recipe: Recipe, out: PathLike, *, quiet: bool = False) -> Outcome:
                 shown = time.monotonic()
             if trainer.step in checks:
                 mean, losses = _finite(torch.stack(losses).mean(), trainer.step), []
-                frozen = parser.frozen(fabric.device, settings.precision)
-                f1 = _evaluate(frozen, splits["dev"], settings.validation_decoder)[1].f1
+                frozen = parser.frozen(device, settings.precision)
+                f1 = _evaluate(frozen, splits["dev"], settings.validation_decoder)[1].f1 or 0
                 best = all(f1 >= earlier["dev"] for earlier in history)
                 if best:
                     parser.save(folder)
                 history.append({"step": trainer.step, "loss": mean, "dev": f1})
                 trainer.save(folder / CHECKPOINT, history)
                 say(f"step {trainer.step}: loss {mean:.3f}, dev Smatch {100 * f1:.1f}{', kept' * best}")
-    return _finish(Parser.load(folder, fabric.device, settings.precision), splits, history, folder, say)
+    return _finish(Parser.load(folder, device, settings.precision), splits, history, folder, say)
 
 
 def _require_own(folder: Path, recipe: Recipe) -> None:
@@ -125,10 +126,8 @@ def _finite(loss: torch.Tensor, step: int) -> float:
 def _evaluate(
     parser: Parser, gold: Sequence[penman.Graph], decoder: Decoder | None = None
 ) -> tuple[list[Result], Counts]:
-    task = parser.spec.task
     results = parser.parse([sentence_of(graph) or "" for graph in gold], decoder=decoder)
-    predicted = [task.triples(result.graph) if result.graph else Triples() for result in results]
-    return results, smatch(predicted, [task.triples(graph) for graph in gold])
+    return results, parser.spec.task.score([result.graph for result in results], gold).smatch
 
 
 def _finish(
@@ -145,7 +144,7 @@ def _finish(
         results, scores[name] = _evaluate(parser, gold)
         record[name] = {"smatch": scores[name].as_dict()}
         write_text(folder / PREDICTIONS[name], "".join(f"{result.entry()}\n\n" for result in results))
-        say(f"{name} Smatch {100 * scores[name].f1:.1f} on {len(gold)} sentences")
+        say(f"{name} Smatch {100 * (scores[name].f1 or 0):.1f} on {len(gold)} sentences")
     write_text(folder / RESULTS, json.dumps(record, indent=1))
     (folder / CHECKPOINT).unlink()
     return Outcome(parser, scores["dev"], scores.get("test"))

@@ -6,7 +6,7 @@ import torch
 from chap import Parser, ParserSpec
 from chap.tasks import sentence_of
 from chap.train import Training
-from chap.train.loop import Trainer, make_fabric
+from chap.train.loop import Trainer
 from tests.helpers import TOY
 
 INLINE = {"form": {"coref": "inline"}}
@@ -31,7 +31,7 @@ def learn(fields, **settings):
     parser = Parser.build(ParserSpec.check({"backbone": backbone, "adapter": {"width": 16}, **fields}), TOY)
     training = Training(**{"steps": 200, "rate": 5e-3, "device": "cpu", "precision": "fp32", **settings})
     examples = [parser.example(sentence_of(graph), graph) for graph in TOY]
-    losses = list(Trainer(make_fabric(training), parser.network, examples, training).run())
+    losses = list(Trainer(parser.network, examples, training).run())
     assert len(losses) == training.steps
     results = parser.frozen(training.device, training.precision).parse([sentence_of(graph) for graph in TOY])
     assert [result.graph for result in results] == TOY
