@@ -1,10 +1,12 @@
 import io
 import os
 import sys
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from hypothesis import HealthCheck, settings
 
 from chap.cli import main
@@ -22,7 +24,17 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)  # the models here are too small to share out
 
 
+@cache
+def hub_answers():
+    try:
+        return bool(hf_hub_download("facebook/bart-base", "config.json"))
+    except OSError:
+        return False
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("hub") and not hub_answers():
+        pytest.skip("the Hugging Face Hub cannot be reached")
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     if item.get_closest_marker("large") and not os.environ.get("CHAP_LARGE"):

@@ -32,7 +32,7 @@ def tiny_parser(corpus: Sequence[penman.Graph] = (), *, noise: float = 0.3, **co
         torch.default_generator.manual_seed(0)
         parser = Parser.build(spec, corpus or penman.loads(_CORPUS))
         for weight in parser.network.parameters():
-            weight += noise * torch.randn_like(weight) / weight.shape[-1] ** 0.5
+            weight.add_(noise * torch.randn_like(weight) / weight.shape[-1] ** 0.5)
         if parser.network.output.bias is not None:  # or random weights would spell one endless word
             parser.network.output.bias[len(parser.vocabulary.subwords.pieces) :] += 10 * noise
     return parser
