@@ -1,4 +1,4 @@
-"""Each page's `python`, `pycon` and `console` examples run, in order, in a process and a folder of its own."""
+"""Each page's `python`, `pycon` and `console` examples run in order, in its own process and folder."""
 
 import doctest
 import os

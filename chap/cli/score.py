@@ -90,7 +90,8 @@ def _predictions(
     different, plainly = ([], False) if ignore_sentences else mismatches(ours, theirs)
     if different:
         first = different[0]
-        detail = f"{len(different)} differ, first in entry {first + 1}: {ours[first]!r:.80} and {theirs[first]!r:.80}"
+        both = f"{ours[first]!r:.80} and {theirs[first]!r:.80}"
+        detail = f"{len(different)} differ, first in entry {first + 1}: {both}"
         if plainly:
             raise DataError(
                 f"the sentences of {path} and {gold} do not line up; {detail}. "

@@ -69,7 +69,7 @@ def _concepts_with(wanted: str, graph: Triples) -> set[str]:
 def _subgraph(graph: Triples, edges: Iterable[tuple[int, str, int]]) -> Triples:
     """The nodes touched, an edge for each (source, target), and the target's concept for each (source, role).
 
-    Where several compete, the last in alphabetical order stays, so that the order of branches does not matter.
+    Where several compete, the last in alphabetical order stays, whatever the order of the branches.
     """
     ordered = sorted((role, graph.concepts.get(j, ""), i, j) for i, role, j in edges)
     nodes = sorted({node for *_, i, j in ordered for node in (i, j)})

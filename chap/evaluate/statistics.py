@@ -28,7 +28,7 @@ def interval(report: Report, *, samples: int = 1000, seed: int = 0) -> tuple[flo
 
 
 def compare(first: Report, second: Report, *, samples: int = 10_000, seed: int = 0) -> Comparison:
-    """A paired test, by approximate randomisation: each sentence's two predictions swap with chance one half."""
+    """A paired test, by approximate randomisation: a coin swaps each sentence's two predictions."""
     if [pair.gold for pair in first.pairs] != [pair.gold for pair in second.pairs]:
         raise DataError("a paired test needs two reports on the same gold graphs, with the same settings")
     ours, theirs = _terms(first), _terms(second)

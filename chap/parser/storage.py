@@ -30,7 +30,7 @@ class _Manifest(Spec):
     added: tuple[tuple[str, str], ...]
     """The class and the text of each added token."""
     plugins: dict[str, str] = Field(default_factory=dict)
-    """The origin of each field of the spec that holds a plug-in. It is shown in a message, and never loaded."""
+    """The origin of each field of the spec that holds a plug-in. It is only ever shown in a message."""
 
 
 def save(folder: Path, spec: ParserSpec, vocabulary: Vocabulary, network: Network) -> None:
