@@ -19,3 +19,11 @@ class ModelError(ChapError):
 
 class TrainingError(ChapError):
     """A training run cannot start or go on."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run has saved and stopped, as a signal asked. Like Ctrl-C, it passes through `except Exception`."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal

@@ -49,6 +49,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise DataError(f"cannot write {path}: {error.strerror}") from None
     try:
         yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
         draft.chmod(mode)
         draft.replace(final)
     finally:

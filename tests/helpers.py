@@ -11,6 +11,7 @@ from chap.train import builtin_recipes
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 SAMPLE = builtin_recipes()["smoke"].parent / "sample"
+SHORT = ["train.steps=9", "train.device=cpu", "model.max_target=64", "model.decoder=greedy", "data.test=null"]
 PAPER = penman.decode("(a / alpha :arg0 (b / beta) :arg1 (g / gamma :arg2 b))")
 
 TOY = penman.loads(

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from chap.cli.options import Plugins
+from chap.errors import Interrupted
 
 
 def train(
@@ -24,6 +25,8 @@ def train(
     """
     from chap import train as training
 
-    folder = out or Path("runs", Path(recipe).stem)
-    training.train(training.Recipe.load(recipe, overrides or ()), folder)
-    typer.echo(f"the model is in {folder}", err=True)
+    try:
+        training.train(training.Recipe.load(recipe, overrides or ()), out or Path("runs", Path(recipe).stem))
+    except Interrupted as stop:
+        typer.echo(str(stop), err=True)
+        raise typer.Exit(128 + stop.signal) from None

@@ -12,6 +12,7 @@ from chap.models.adapters import Adapter
 from chap.models.attention import Attention, View
 from chap.models.backbones import Backbone, Pretrained
 from chap.models.cache import Cache
+from chap.models.lora import Lora
 from chap.models.network import Batch, Memory, Network, Output
 from chap.models.pointers import Pointer
 from chap.models.scratch import Random
@@ -23,6 +24,7 @@ __all__ = [
     "Backbone",
     "Batch",
     "Cache",
+    "Lora",
     "Memory",
     "Network",
     "Output",

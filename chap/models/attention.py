@@ -1,13 +1,19 @@
 """Multi-head attention, over the sequence itself and over the source."""
 
 import math
+from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from chap.models.cache import Cache
+
+# cuDNN's attention builds a plan for each new shape, which takes far longer than a step.
+_without_cudnn = partial(sdpa_kernel, [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 class View(NamedTuple):
@@ -40,7 +46,8 @@ class _Heads(nn.Module):
     def mix(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
         """Attend, under a mask that is boolean or is added to the scores."""
         dropout = self.dropout if self.training else 0
-        mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=self.scale)
+        with _without_cudnn() if query.is_cuda else nullcontext():
+            mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=self.scale)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 

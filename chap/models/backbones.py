@@ -31,6 +31,9 @@ class Backbone(Component):
 
     default_kind = "bart"
 
+    repeatable: ClassVar[bool] = True
+    """Whether `load` always gives the same weights, so that a LoRA model need not save them."""
+
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The dropout on each block's output. By default, the backbone's own."""
 

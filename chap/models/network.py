@@ -1,10 +1,11 @@
 """The whole network. Training and search share its one decoder forward, `Network.decode`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from chap.errors import ModelError, SpecError
 from chap.models.adapters import Adapter
@@ -36,6 +37,7 @@ class Batch(NamedTuple):
     predict: Tensor
     """The positions whose next token is scored."""
     next_tokens: Tensor
+    """Here and in `next_pointers`, -100 is padding."""
     point: Tensor
     """The positions whose next pointer is scored."""
     next_pointers: Tensor
@@ -48,6 +50,13 @@ class Output(NamedTuple):
     """`[len(predict), V]`"""
     pointers: Tensor
     """`[len(point), T]` log-probabilities."""
+
+
+class TiedEmbedding(nn.Embedding):
+    """On a CPU its gradient is sparse, so it is added to the output layer's with no second matrix."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.embedding(input, self.weight, sparse=input.is_cpu)
 
 
 class Stack(nn.Module):
@@ -65,6 +74,13 @@ class Stack(nn.Module):
         self.last_norm = norm(shape) if shape.pre_norm else nn.Identity()
         self.dropout = Dropout(shape.dropout)
         self.last_dropout = Dropout(shape.dropout if relative else 0)
+        self.recompute = False
+        """Whether to keep no activations, and run each layer again in the backward pass."""
+
+    def call(self, layer: nn.Module, x: Tensor, context: Tensor | View) -> Any:
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(layer, x, context, use_reentrant=False)
+        return layer(x, context)
 
     def place(self, embedded: Tensor, start: int) -> tuple[Tensor, Tensor]:
         """Token embeddings with their positions, and each key's position minus each query's, `[Q, T]`."""
@@ -93,7 +109,7 @@ class Network(nn.Module):
                     f"decoder layer {layer} has {shape.heads} heads, too few for {masked} masked ones "
                     f"(adapter.heads) and {heads} others that point (pointer.heads)"
                 )
-        self.embedding = nn.Embedding(shape.vocabulary, shape.width)
+        self.embedding = (TiedEmbedding if shape.tied else nn.Embedding)(shape.vocabulary, shape.width)
         self.encoder = Stack(
             shape, (EncoderLayer(shape) for _ in range(shape.encoder_layers)), both_ways=True
         )
@@ -116,8 +132,7 @@ class Network(nn.Module):
         return self.embedding.weight.device
 
     def embed(self, ids: Tensor) -> Tensor:
-        sparse = self.shape.tied and ids.is_cpu  # added to the output layer's gradient, with no second matrix
-        return nn.functional.embedding(ids, self.embedding.weight, sparse=sparse) * self.shape.embedding_scale
+        return self.embedding(ids) * self.shape.embedding_scale
 
     def encode(self, source: Tensor, visible: Tensor) -> Memory:
         """Encode padded sources `[B, S]`."""
@@ -126,7 +141,7 @@ class Network(nn.Module):
         bias = stack.bias(offsets, visible[:, None, None], x)
         x = stack.dropout(stack.first_norm(x))
         for layer in stack.layers:
-            x = layer(x, bias)
+            x = stack.call(layer, x, bias)
         return Memory(stack.last_dropout(stack.last_norm(x)), visible)
 
     def decode(
@@ -150,7 +165,7 @@ class Network(nn.Module):
         )
         x, pointed = stack.dropout(stack.first_norm(x)), None
         for layer in stack.layers:
-            x, found = layer(x, view)
+            x, found = stack.call(layer, x, view)
             pointed = pointed if found is None else found
         return stack.last_dropout(stack.last_norm(x)) * self.shape.output_scale, pointed
 
@@ -174,15 +189,21 @@ class Network(nn.Module):
         return terms.view_as(batch.tokens).sum(1)
 
     def inherit(self, weights: Mapping[str, Tensor], origins: Sequence[Sequence[int]] = ()) -> None:
-        """Load a backbone's weights. The last ids are new: each starts from the mean of its `origins`."""
+        """Load a backbone's or a trained model's weights. Each last id starts from the mean of its `origins`."""
         own = self.shape.vocabulary - len(origins)
         state = dict(weights)
-        for name in state.keys() & {"embedding.weight", "output.weight", "output.bias"}:
-            rows = state[name]
-            state[name] = torch.cat([rows[:own], *(rows[list(ids)].mean(0, keepdim=True) for ids in origins)])
+        for name, rows in weights.items():
+            if name in ("embedding.weight", "output.weight", "output.bias"):
+                state[name] = torch.cat(
+                    [rows[:own], *(rows[list(ids)].mean(0, keepdim=True) for ids in origins)]
+                )
+            elif name.endswith("lora_rows"):
+                state[name] = nn.functional.pad(rows, (0, 0, 0, len(origins)))
         missing, unexpected = self.load_state_dict(state, strict=False)
-        lost = unexpected + [
-            name for name in missing if not {"adapter", "pointer_encoder"} & {*name.split(".")}
-        ]
-        if lost:
+        if lost := unexpected + [name for name in missing if not is_new(name)]:
             raise ModelError(f"the backbone's weights do not fit its shape: {', '.join(lost[:5])}")
+
+
+def is_new(name: str) -> bool:
+    """Whether a weight or a module is one that no backbone has."""
+    return any(part.startswith(("adapter", "pointer_encoder", "lora_")) for part in name.split("."))

@@ -17,6 +17,7 @@ class Random(Backbone):
     """BART's architecture with random weights, and a tokenizer learnt from the training corpus."""
 
     kind = "random"
+    repeatable = False
 
     width: PositiveInt = 64
     heads: PositiveInt = 8

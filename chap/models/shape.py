@@ -10,6 +10,8 @@ class Shape(Spec):
     """Sizes and switches. The defaults are BART's."""
 
     vocabulary: int
+    added: int = 0
+    """How many of the last ids the backbone does not know."""
     width: int
     heads: int
     head_width: int

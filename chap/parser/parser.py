@@ -12,7 +12,7 @@ import torch
 from chap.decode import Decoder, Hypothesis, search
 from chap.errors import DataError
 from chap.files import PathLike
-from chap.linearize import Grammar, Subwords, Vocabulary
+from chap.linearize import Grammar, Subwords, Target, Vocabulary
 from chap.models import Network
 from chap.parser import storage
 from chap.parser.examples import Example, collate
@@ -20,6 +20,7 @@ from chap.parser.result import Result, Status
 from chap.parser.runtime import Precision, choose_device, for_inference
 from chap.parser.spec import ParserSpec
 from chap.parser.stepper import NetworkStepper
+from chap.parser.weights import inherit
 from chap.tasks import same_graph, sentence_of
 
 _BUDGET_BASE, _BUDGET_PER_SUBWORD = 128, 12
@@ -39,14 +40,25 @@ class Parser:
     @classmethod
     def build(cls, spec: ParserSpec, graphs: Sequence[penman.Graph]) -> Self:
         """An untrained parser, whose vocabulary has the roles and senses of some training graphs."""
-        targets = [spec.form.encode(spec.task.prepare(graph), spec.task) for graph in graphs]
+        targets = _targets(spec, graphs)
         texts = [sentence_of(graph) or "" for graph in graphs] + [" ".join(each.symbols) for each in targets]
         backbone = spec.backbone.load(texts)
         subwords = Subwords(backbone.tokenizer)
         vocabulary = Vocabulary.build(subwords, backbone.start, spec.task, spec.form.syntax, targets)
-        network = spec.network(backbone.shape.model_copy(update={"vocabulary": len(vocabulary)}))
-        network.inherit(backbone.weights, vocabulary.origins())
-        return cls(spec, vocabulary, network)
+        return cls(
+            spec, vocabulary, inherit(spec, backbone.shape, vocabulary, backbone.weights, subwords.pretrained)
+        )
+
+    def extended(self, graphs: Sequence[penman.Graph], spec: ParserSpec | None = None) -> Self:
+        """A copy whose vocabulary also has the roles and senses of more graphs, to train on them."""
+        spec, old, shape = spec or self.spec, self.vocabulary, self.network.shape
+        new = Vocabulary.build(old.subwords, old.start, spec.task, spec.form.syntax, _targets(spec, graphs))
+        vocabulary = Vocabulary(old.subwords, [*dict.fromkeys(old.added + new.added)], old.start, spec.task)
+        if spec.backbone.dropout is not None:
+            shape = shape.model_copy(update={"dropout": spec.backbone.dropout})
+        return type(self)(
+            spec, vocabulary, inherit(spec, shape, vocabulary, self.network.state_dict(), len(old))
+        )
 
     @classmethod
     def load(
@@ -162,6 +174,10 @@ class Parser:
         finally:
             if training:
                 self._runtime.train()
+
+
+def _targets(spec: ParserSpec, graphs: Iterable[penman.Graph]) -> list[Target]:
+    return [spec.form.encode(spec.task.prepare(graph), spec.task) for graph in graphs]
 
 
 def _texts(sentences: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from chap.errors import ModelError
 from chap.models import Network
+from chap.models.lora import Updated
 from chap.spec import unknown
 
 Precision = Literal["auto", "fp32", "bf16"]
@@ -54,17 +55,16 @@ class PackedLinear(nn.Module):
 
 
 def for_inference(network: Network, device: torch.device, precision: str) -> Network:
-    """A copy for parsing only. It shares the weights that need no conversion."""
-    shared = {
-        id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in network.parameters()
+    """A copy for parsing only. LoRA is merged, and weights that need no conversion are shared."""
+    shared: dict[int, object] = {
+        id(weight): nn.Parameter(weight.detach(), False) for weight in network.parameters()
     }
+    bf16 = uses_bf16(precision, device)
+    pack = bf16 and device.type == "cpu" and uses_bf16("auto", device)
+    with torch.no_grad():
+        for module in network.modules():  # the copy takes these in place of the originals
+            if isinstance(module, Updated) or (pack and type(module) is nn.Linear):
+                linear = module.merged() if isinstance(module, Updated) else module
+                shared[id(module)] = PackedLinear(linear) if pack else linear
     fast = copy.deepcopy(network, shared).eval().to(device)
-    if not uses_bf16(precision, device):
-        return fast
-    if device.type == "cuda" or not uses_bf16("auto", device):
-        return fast.bfloat16()
-    for module in list(fast.modules()):
-        for name, child in module.named_children():
-            if type(child) is nn.Linear:
-                setattr(module, name, PackedLinear(child))
-    return fast
+    return fast.bfloat16() if bf16 and not pack else fast

@@ -9,7 +9,7 @@ from chap.decode import Decoder
 from chap.errors import SpecError
 from chap.linearize import Form, Syntax, Tag
 from chap.masks import MaskPolicy
-from chap.models import Adapter, Backbone, Network, Pointer, Shape
+from chap.models import Adapter, Backbone, Lora, Network, Pointer, Shape
 from chap.spec import Spec
 from chap.tasks import Task
 
@@ -28,6 +28,8 @@ class ParserSpec(Spec):
     """By default, the form that the mask needs."""
     adapter: Adapter = Adapter.named("parallel")
     pointer: Pointer = Pointer()
+    lora: Lora | None = None
+    """With this, the backbone is frozen and the model is saved as a small delta."""
     decoder: Decoder = Decoder.named("beam")
     max_source: PositiveInt = 512
     """The most sub-words in a sentence. A longer one is marked, and never cut."""
@@ -56,7 +58,10 @@ class ParserSpec(Spec):
 
     def network(self, shape: Shape) -> Network:
         """An untrained network. It has a pointer head only if the form has pointers."""
-        return Network(shape, self.adapter, self.pointer if _has_pointers(self.form.syntax) else None)
+        network = Network(shape, self.adapter, self.pointer if _has_pointers(self.form.syntax) else None)
+        if self.lora:
+            self.lora.apply(network)
+        return network
 
 
 def _has_pointers(syntax: Syntax) -> bool:

@@ -9,17 +9,20 @@ from pydantic import Field
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
+from torch import Tensor
 
 from chap.errors import ModelError, SpecError
 from chap.files import replacing
 from chap.linearize import Subwords, Symbol, Tag, Vocabulary
 from chap.models import Network, Shape
 from chap.parser.spec import ParserSpec
+from chap.parser.weights import adopt, fingerprint, inherit
 from chap.plugins import origin, remedy
 from chap.spec import Component, Spec
 
 FORMAT = 1
 MANIFEST, WEIGHTS, TOKENIZER = "chap.json", "model.safetensors", "tokenizer.json"
+FILES = (MANIFEST, WEIGHTS, TOKENIZER)
 
 
 class _Manifest(Spec):
@@ -29,6 +32,8 @@ class _Manifest(Spec):
     start: tuple[int, ...]
     added: tuple[tuple[str, str], ...]
     """The class and the text of each added token."""
+    backbone_sha256: str | None = None
+    """Set if the weights are a delta: the fingerprint of the backbone that they belong to."""
     plugins: dict[str, str] = Field(default_factory=dict)
     """The origin of each field of the spec that holds a plug-in. It is only ever shown in a message."""
 
@@ -38,12 +43,21 @@ def save(folder: Path, spec: ParserSpec, vocabulary: Vocabulary, network: Networ
     added = tuple((tag.name.lower(), text) for tag, text in vocabulary.added)
     origins = {field: origin(type(part)) for field, part in spec if isinstance(part, Component)}
     plugins = {field: source for field, source in origins.items() if source is not None}
+    delta = spec.lora is not None and spec.backbone.repeatable
     manifest = _Manifest(
-        plugins=plugins, format=FORMAT, spec=spec, shape=network.shape, start=vocabulary.start, added=added
+        format=FORMAT,
+        spec=spec,
+        shape=network.shape,
+        start=vocabulary.start,
+        added=added,
+        backbone_sha256=fingerprint(network) if delta else None,
+        plugins=plugins,
     )
-    weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
-    if network.shape.tied:
-        del weights["output.weight"]
+    unsaved = {name for name, weight in network.named_parameters() if delta and not weight.requires_grad}
+    unsaved |= {"output.weight"} if network.shape.tied else set()
+    weights = {
+        name: each.cpu().contiguous() for name, each in network.state_dict().items() if name not in unsaved
+    }
     with (
         replacing(folder / MANIFEST) as manifest_file,
         replacing(folder / TOKENIZER) as tokenizer_file,
@@ -54,12 +68,14 @@ def save(folder: Path, spec: ParserSpec, vocabulary: Vocabulary, network: Networ
         save_file(weights, weights_file)
 
 
+def read_spec(folder: Path) -> ParserSpec:
+    """The spec of a saved parser."""
+    return _read_manifest(folder).spec
+
+
 def load(folder: Path) -> tuple[ParserSpec, Vocabulary, Network]:
     """The parts of a saved parser, on the CPU."""
-    for name in (MANIFEST, TOKENIZER, WEIGHTS):
-        if not (folder / name).is_file():
-            raise ModelError(f"{folder} is not a CHAP model: it has no {name}. `chap train` makes one.")
-    manifest = _read_manifest(folder / MANIFEST)
+    manifest = _read_manifest(folder)
     try:
         subwords = Subwords(Tokenizer.from_file(str(folder / TOKENIZER)))
     except Exception as error:  # tokenizers raises nothing narrower
@@ -68,20 +84,34 @@ def load(folder: Path) -> tuple[ParserSpec, Vocabulary, Network]:
     vocabulary = Vocabulary(subwords, added, manifest.start, manifest.spec.task)
     if len(vocabulary) != manifest.shape.vocabulary:
         raise _damaged(folder / TOKENIZER, "it belongs to another model")
-    with torch.device("meta"):
-        network = manifest.spec.network(manifest.shape)
     try:
         weights = load_file(folder / WEIGHTS)
-        if manifest.shape.tied:
-            weights["output.weight"] = weights["embedding.weight"]
-        network.load_state_dict(weights, assign=True)
+        if manifest.backbone_sha256:
+            weights = _backbone_weights(manifest, vocabulary) | weights
+        return manifest.spec, vocabulary, adopt(manifest.spec, manifest.shape, weights)
     except (SafetensorError, RuntimeError, KeyError) as error:
         raise _damaged(folder / WEIGHTS, error) from None
-    network.tie()
-    return manifest.spec, vocabulary, network
 
 
-def _read_manifest(path: Path) -> _Manifest:
+def _backbone_weights(manifest: _Manifest, vocabulary: Vocabulary) -> dict[str, Tensor]:
+    """The frozen weights that a delta leaves out."""
+    spec, backbone = manifest.spec, manifest.spec.backbone.load(())
+    free = {"vocabulary", "added", "dropout"}
+    if backbone.shape.model_dump(exclude=free) == manifest.shape.model_dump(exclude=free):
+        with torch.random.fork_rng(devices=[]):
+            network = inherit(
+                spec, manifest.shape, vocabulary, backbone.weights, vocabulary.subwords.pretrained
+            )
+        if fingerprint(network) == manifest.backbone_sha256:
+            return {name: weight for name, weight in network.named_parameters() if not weight.requires_grad}
+    raise ModelError(f"the model was trained on other weights than its backbone has now: {spec.backbone!r}")
+
+
+def _read_manifest(folder: Path) -> _Manifest:
+    for name in FILES:
+        if not (folder / name).is_file():
+            raise ModelError(f"{folder} is not a CHAP model: it has no {name}. `chap train` makes one.")
+    path = folder / MANIFEST
     try:
         data: dict[str, Any] = json.loads(path.read_bytes())
         newer = data["format"] > FORMAT
@@ -93,7 +123,7 @@ def _read_manifest(path: Path) -> _Manifest:
             f"{path} has format {data['format']}, and this CHAP reads {FORMAT}: upgrade chap-parser"
         )
     if missing:
-        raise ModelError("\n".join(f"{path.parent} needs {need}" for need in missing))
+        raise ModelError("\n".join(f"{folder} needs {need}" for need in missing))
     try:
         return _Manifest.check(data)
     except SpecError as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import penman
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from chap.errors import DataError
 from chap.spec import Spec
@@ -25,6 +25,11 @@ class Corpus(Spec):
     path: str
     download: Download | None = None
     """With this, `path` is looked for under `CHAP_DATA`, and then in the download cache."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
 
     def locate(self) -> Path:
         """The file on this machine, downloaded and checked if need be."""
@@ -56,18 +61,23 @@ class Corpus(Spec):
         return [task.prepare(graph) for graph in graphs]
 
 
-def _from_path(value: Any) -> Any:
-    return {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+class Weighted(Corpus):
+    """A training corpus."""
+
+    weight: PositiveFloat = 1
+    """How many times each of its graphs comes in an epoch, on average."""
 
 
-CorpusOrPath = Annotated[Corpus, BeforeValidator(_from_path)]
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 class Data(Spec):
     """The splits of a corpus."""
 
-    train: CorpusOrPath
-    dev: CorpusOrPath
+    train: Annotated[tuple[Weighted, ...], Field(min_length=1), BeforeValidator(_listed)]
+    """One corpus, or a list."""
+    dev: Corpus
     """Chooses the model that is kept."""
-    test: CorpusOrPath | None = None
+    test: Corpus | None = None
     """Parsed and scored once, at the end."""

@@ -1,18 +1,68 @@
 """The paper's loss and learning-rate schedule."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from chap.models import Batch, Output
+from chap.linearize import NO_POINTER
+from chap.models import Batch, Network
+from chap.parser.examples import Example
+
+_ROWS = 16  # of logits at a time, which then stay in the processor's cache
 
 
-def loss(output: Output, batch: Batch, pointer_weight: float) -> Tensor:
-    """The mean loss on a token, plus a weight times the mean loss on a pointer. Forced moves carry none."""
-    tokens = F.cross_entropy(output.logits.float(), batch.next_tokens)
-    pointers = F.nll_loss(output.pointers, batch.next_pointers, reduction="sum") / max(len(batch.point), 1)
-    return tokens + pointer_weight * pointers
+class Objective(nn.Module):
+    """A network with its loss, as one module, so that Fabric sees a scalar and never copies the logits."""
+
+    def __init__(self, network: Network, smoothing: float) -> None:
+        super().__init__()
+        self.network, self.smoothing = network, smoothing
+
+    def forward(self, batch: Batch, shares: Tensor) -> Tensor:
+        """The summed losses on tokens and on pointers, each times its share. Forced moves carry none."""
+        logits, pointers = self.network(batch)
+        if logits.is_cpu:
+            tokens = _CrossEntropy.apply(logits, batch.next_tokens, self.smoothing)
+        else:
+            tokens = F.cross_entropy(
+                logits.float(), batch.next_tokens, reduction="sum", label_smoothing=self.smoothing
+            )
+        return shares[0] * tokens + shares[1] * F.nll_loss(pointers, batch.next_pointers, reduction="sum")
+
+
+def shares(examples: Sequence[Example], pointer_weight: float) -> Tensor:
+    """What makes the loss of a step its mean on a token, plus the weight times its mean on a pointer."""
+    tokens = sum(len(example.scored) for example in examples)
+    pointers = sum(len(example.pointers) - example.pointers.count(NO_POINTER) for example in examples)
+    return torch.tensor([1 / tokens, pointer_weight / max(pointers, 1)], dtype=torch.float64)
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Summed cross-entropy that leaves its gradient where the logits were.
+
+    torch's own makes four more tensors of their size, which on a CPU costs as much as the output layer.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        total, ctx.gradient = torch.zeros(()), logits.detach()
+        for rows, right in zip(ctx.gradient.split(_ROWS), labels[:, None].split(_ROWS), strict=True):
+            scores = rows.log_softmax(1, torch.float32)
+            total -= (1 - smoothing) * scores.gather(1, right).sum()
+            if smoothing:
+                total -= smoothing * scores.mean(1).sum()
+            scores.exp_().scatter_add_(1, right, torch.full(right.shape, smoothing - 1.0))
+            rows.copy_(scores.sub_(smoothing / rows.shape[1]) if smoothing else scores)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        gradient, ctx.gradient = ctx.gradient, None
+        return gradient.mul_(outer.item()), None, None
 
 
 def rate_factor(step: int, steps: int, warmup: float) -> float:

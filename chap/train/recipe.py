@@ -3,49 +3,14 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-
-from chap.decode import Decoder
 from chap.errors import SpecError
 from chap.files import PathLike, read_lines
-from chap.parser import ParserSpec
-from chap.parser.runtime import Precision
+from chap.parser import ParserSpec, storage
 from chap.spec import Component, Spec, unknown
 from chap.train.corpora import Data
-
-_PAPER_STEPS = 50_000
-
-
-class Training(Spec):
-    """How to train. The defaults are the paper's, for a base model."""
-
-    epochs: PositiveInt | None = None
-    steps: PositiveInt | None = None
-    """The run's length. It overrides `epochs`; with neither, it is 50,000."""
-    batch_sentences: PositiveInt = 16
-    batch_tokens: PositiveInt | None = None
-    """A further limit on a batch: its target tokens, with padding."""
-    rate: PositiveFloat = 5e-5
-    """The peak learning rate."""
-    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    """The share of the steps over which the rate rises. One cosine decay follows."""
-    weight_decay: NonNegativeFloat = 0.004
-    clip: PositiveFloat = 1
-    """The largest norm of the gradient."""
-    pointer_weight: NonNegativeFloat = 0.075
-    validations: PositiveInt = 20
-    """How many times the development set is scored, evenly spaced. Each also saves a checkpoint."""
-    validation_decoder: Decoder = Decoder.named("greedy")
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    device: str = "auto"
-    precision: Precision = "auto"
-    """`bf16` is mixed precision: the weights stay in fp32."""
-
-    def total_steps(self, batches: int) -> int:
-        """The run's length, if an epoch has so many batches."""
-        return self.steps or (self.epochs * batches if self.epochs else _PAPER_STEPS)
+from chap.train.settings import Training
 
 
 class Recipe(Spec):
@@ -60,7 +25,8 @@ class Recipe(Spec):
     def load(cls, source: PathLike, overrides: Iterable[str] = ()) -> Self:
         """A built-in recipe or a TOML file, with overrides such as `model.mask=up`.
 
-        A corpus's path is relative to the file that names it, or in an override to the working folder.
+        A path is relative to the file that names it, or in an override to the working folder. With
+        `train.start_from`, the fields of `model` default to that model's.
         """
         path = builtin_recipes().get(str(source), Path(source))
         if not path.is_file():
@@ -70,13 +36,24 @@ class Recipe(Spec):
         except tomllib.TOMLDecodeError as error:
             raise SpecError(f"{path}: {error}") from None
         _anchor(table, path.parent)
+        changes = []
         for override in overrides:
             dotted, equals, text = override.partition("=")
             if not equals:
                 raise SpecError(f"{override!r} is not FIELD=VALUE, as in model.mask=down-single")
-            table = _override(cls, table, dotted.strip().split("."), text.strip())
-        _anchor(table, Path.cwd())
-        return cls.check(table)
+            changes.append((dotted.strip().split("."), text.strip()))
+
+        def changed(table: dict[str, Any]) -> dict[str, Any]:
+            for keys, text in changes:
+                table = _override(cls, table, keys, text)
+            _anchor(table, Path.cwd())
+            return table
+
+        recipe = cls.check(changed(table))
+        if recipe.train.start_from is None:
+            return recipe
+        trained = storage.read_spec(Path(recipe.train.start_from)).model_dump()
+        return cls.check(changed({**table, "model": trained | table.get("model", {})}))
 
 
 def builtin_recipes() -> dict[str, Path]:
@@ -85,11 +62,27 @@ def builtin_recipes() -> dict[str, Path]:
 
 
 def _anchor(table: dict[str, Any], folder: Path) -> None:
-    splits = table.get("data")
-    for name, corpus in splits.items() if isinstance(splits, dict) else ():
-        corpus = table["data"][name] = {"path": corpus} if isinstance(corpus, str) else corpus
-        if isinstance(corpus, dict) and isinstance(corpus.get("path"), str) and not corpus.get("download"):
-            corpus["path"] = str((folder / Path(corpus["path"]).expanduser()).resolve())
+    """Make the paths in a recipe absolute. What is malformed is left for validation to name."""
+
+    def absolute(path: str) -> Path:
+        return (folder / Path(path).expanduser()).resolve()
+
+    def corpus(value: Any) -> Any:
+        if isinstance(value, list):
+            return [corpus(each) for each in value]
+        if isinstance(value, dict) and "path" in value and "download" not in value:
+            return {**value, "path": corpus(value["path"])["path"]} if type(value["path"]) is str else value
+        return {"path": str(absolute(value))} if isinstance(value, str) else value
+
+    match table:
+        case {"data": dict(splits)}:
+            table["data"] = {name: corpus(value) for name, value in splits.items()}
+    match table:
+        case {"train": {"start_from": str(path)}}:
+            table["train"]["start_from"] = str(absolute(path))
+    match table:
+        case {"model": {"backbone": {"name": str(name)}}} if absolute(name).is_dir():
+            table["model"]["backbone"]["name"] = str(absolute(name))
 
 
 def _override(annotation: Any, old: Any, keys: list[str], text: str) -> Any:

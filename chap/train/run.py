@@ -1,30 +1,32 @@
 """A training run, from a recipe to a folder that loads as a model."""
 
-import json
 import math
-import time
-from collections.abc import Callable, Sequence
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from time import monotonic
 from typing import Any, NamedTuple
 
 import penman
 import torch
 
 from chap.decode import Decoder
-from chap.errors import DataError, TrainingError
+from chap.errors import Interrupted, TrainingError
 from chap.evaluate import Counts
-from chap.files import PathLike, write_text
-from chap.parser import Parser, Result, storage
-from chap.parser.examples import Example
-from chap.parser.runtime import choose_device
+from chap.files import PathLike, printable
+from chap.parser import Parser
+from chap.parser.weights import adopt
 from chap.progress import console, progress_bar
 from chap.tasks import sentence_of
+from chap.train.cluster import gather, launch
+from chap.train.folder import RunFolder
 from chap.train.loop import Trainer
+from chap.train.prepare import prepare
 from chap.train.recipe import Recipe
 
-RECIPE, CHECKPOINT, RESULTS = "recipe.json", "checkpoint.pt", "results.json"
-PREDICTIONS = {"dev": "dev.predicted.txt", "test": "test.predicted.txt"}
-_SECONDS_BETWEEN_LOSSES = 2  # reading a loss waits for the GPU
+_LOOK_EVERY = 10  # steps; a look waits for the GPU and for the other processes
 
 
 class Outcome(NamedTuple):
@@ -37,114 +39,161 @@ class Outcome(NamedTuple):
 
 def train(recipe: Recipe, out: PathLike, *, quiet: bool = False) -> Outcome:
     """Train, and keep the model with the best development Smatch in `out`. An unfinished run resumes."""
-    folder, settings, task = Path(out), recipe.train, recipe.model.task
-    say: Callable[[str], None] = (lambda message: None) if quiet else console.print
-    _require_own(folder, recipe)
-    device = choose_device(settings.device)
-    splits = {name: corpus.read(task) for name, corpus in recipe.data if corpus}
-    torch.manual_seed(settings.seed)
-    parser = Parser.build(recipe.model, splits["train"])
-    examples = _examples(parser, splits.pop("train"), say)
-    write_text(folder / RECIPE, recipe.model_dump_json(indent=1))
-
-    trainer = Trainer(parser.network, examples, settings)
-    history: list[dict[str, float]] = []
-    if (folder / CHECKPOINT).exists():
-        history = trainer.resume(folder / CHECKPOINT)
-        say(f"resuming from step {trainer.step}")
-    say(f"training on {len(examples)} graphs for {trainer.steps} steps, on {device}")
-    checks = {math.ceil(trainer.steps * (i + 1) / settings.validations) for i in range(settings.validations)}
-    with progress_bar(quiet) as bar:
-        row = bar.add_task("training", total=trainer.steps, completed=trainer.step)
-        losses, shown = [], time.monotonic()
-        for value in trainer.run():
-            losses.append(value)
-            bar.advance(row)
-            if time.monotonic() - shown > _SECONDS_BETWEEN_LOSSES:
-                bar.update(row, description=f"loss {_finite(value, trainer.step):.3f}")
-                shown = time.monotonic()
-            if trainer.step in checks:
-                mean, losses = _finite(torch.stack(losses).mean(), trainer.step), []
-                frozen = parser.frozen(device, settings.precision)
-                f1 = _evaluate(frozen, splits["dev"], settings.validation_decoder)[1].f1 or 0
-                best = all(f1 >= earlier["dev"] for earlier in history)
-                if best:
-                    parser.save(folder)
-                history.append({"step": trainer.step, "loss": mean, "dev": f1})
-                trainer.save(folder / CHECKPOINT, history)
-                say(f"step {trainer.step}: loss {mean:.3f}, dev Smatch {100 * f1:.1f}{', kept' * best}")
-    return _finish(Parser.load(folder, device, settings.precision), splits, history, folder, say)
+    run = _Run(recipe, RunFolder(Path(out), recipe), quiet)
+    with run.folder.claimed() if run.fabric.is_global_zero else nullcontext():
+        run.resume()
+        run.fit()
+        return run.finish()
 
 
-def _require_own(folder: Path, recipe: Recipe) -> None:
-    """Refuse a folder that holds anything but an unfinished run of this recipe."""
-    if folder.exists() and not folder.is_dir():
-        raise TrainingError(f"{folder} is a file; the output must be a folder")
-    if not (folder / RECIPE).exists():
-        ours = (
-            storage.MANIFEST,
-            storage.WEIGHTS,
-            storage.TOKENIZER,
-            CHECKPOINT,
-            RESULTS,
-            *PREDICTIONS.values(),
-        )
-        if found := [name for name in ours if (folder / name).exists()]:
+class _Run:
+    """Every process does all of this in step. Only the first one writes and speaks."""
+
+    def __init__(self, recipe: Recipe, folder: RunFolder, quiet: bool) -> None:
+        self.folder, self.settings, data = folder, recipe.train, recipe.data
+        splits = {"dev": data.dev, "test": data.test}
+        self.gold = {name: corpus.read(recipe.model.task) for name, corpus in splits.items() if corpus}
+        self.fabric = launch(self.settings)
+        self.quiet = quiet or not self.fabric.is_global_zero
+        self.parser, examples, weights = prepare(recipe, self.say)
+        self.data_hash = hash(tuple((*each.source, *each.tokens, *each.pointers) for each in examples))
+        self.trainer = Trainer(self.parser.network, examples, self.settings, weights, self.fabric)
+        self.curves: list[dict[str, float]] = []
+        where = f"{self.fabric.world_size} x {self.fabric.device.type}"
+        self.say(f"training on {len(examples)} graphs for {self.trainer.steps} steps, on {where}")
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            console.print(printable(message))
+
+    @property
+    def scores(self) -> list[float]:
+        return [row["dev"] for row in self.curves if "dev" in row]
+
+    @property
+    def out_of_patience(self) -> bool:
+        scores, patience = self.scores, self.settings.patience or math.inf
+        return bool(scores) and len(scores) - 1 - scores.index(max(scores)) >= patience
+
+    def resume(self) -> None:
+        if checkpoint := self.folder.checkpoint():
+            if checkpoint["data"] != self.data_hash:
+                raise TrainingError(
+                    f"the training data has changed since the run in {self.folder.path} began"
+                )
+            self.trainer.restore(checkpoint["trainer"])
+            self.curves = checkpoint["curves"]
+            self.say(f"resuming from step {self.trainer.step}")
+
+    def fit(self) -> None:
+        trainer, settings = self.trainer, self.settings
+        checks = {
+            math.ceil(trainer.steps * (i + 1) / settings.validations) for i in range(settings.validations)
+        }
+        alone_on_cpu = self.fabric.world_size == 1 and self.fabric.device.type == "cpu"
+        losses, saved = [], monotonic()
+        with _signals() as received, progress_bar(self.quiet) as bar:
+            row = bar.add_task("training", total=trainer.steps, completed=trainer.step)
+            for loss in () if self.out_of_patience else trainer.run():
+                losses.append(loss)
+                bar.advance(row)
+                if (
+                    trainer.step % _LOOK_EVERY
+                    and trainer.step not in checks
+                    and not (received and alone_on_cpu)
+                ):
+                    continue
+                overdue = monotonic() - saved >= 60 * settings.checkpoint_minutes
+                reports = gather(
+                    self.fabric, (torch.stack(losses).mean().item(), overdue, max(received, default=0))
+                )
+                means, overdues, stops = zip(*reports, strict=True)
+                self.record(sum(means) / len(means))
+                bar.update(row, description=f"loss {self.curves[-1]['loss']:.3f}")
+                losses.clear()
+                if trainer.step in checks:
+                    self.validate()
+                if trainer.step in checks or any(overdues) or any(stops):
+                    self.save()
+                    saved = monotonic()
+                if any(stops):
+                    raise Interrupted(f"saved at step {trainer.step}; the same command resumes", max(stops))
+                if self.out_of_patience:
+                    self.say(f"stopping early: no better in {settings.patience} validations")
+                    break
+
+    def record(self, loss: float) -> None:
+        trainer = self.trainer
+        if not math.isfinite(loss) or not trainer.gradient_norms.isfinite():
+            cause = "its gradient is not finite" if math.isfinite(loss) else "it is not finite"
             raise TrainingError(
-                f"{folder} already holds {found[0]}, which would be lost; choose another folder"
+                f"by step {trainer.step}, at rate {trainer.rate:.2g}, the loss is {loss:.3g} and {cause}. "
+                "The last good checkpoint stays. Try a lower train.rate, or train.precision=fp32."
             )
-    elif (folder / RESULTS).exists():
-        raise TrainingError(f"{folder} holds a finished run; choose another folder, or delete this one")
-    elif (folder / RECIPE).read_bytes() != recipe.model_dump_json(indent=1).encode():
-        raise TrainingError(
-            f"{folder} holds a run of another recipe (see its {RECIPE}); choose another folder"
+        self.curves.append({"step": trainer.step, "rate": trainer.rate, "loss": loss})
+
+    def validate(self) -> None:
+        spec, vocabulary, latest = self.parser.spec, self.parser.vocabulary, self.curves[-1]
+        parser = Parser(spec, vocabulary, adopt(spec, self.parser.network.shape, self.trainer.weights()))
+        frozen = parser.frozen(self.fabric.device, self.settings.precision)
+        latest["dev"] = self.evaluate(frozen, self.gold["dev"], self.settings.validation_decoder)[1].f1 or 0
+        best = latest["dev"] == max(self.scores)
+        if best and self.fabric.is_global_zero:
+            parser.save(self.folder.path)
+        self.say(
+            f"step {latest['step']}: loss {latest['loss']:.3f}, dev Smatch {100 * latest['dev']:.1f}{', kept' * best}"
         )
 
-
-def _examples(parser: Parser, graphs: Sequence[penman.Graph], say: Callable[[str], None]) -> list[Example]:
-    examples, causes = [], []
-    for number, graph in enumerate(graphs, 1):
-        try:
-            examples.append(parser.example(sentence_of(graph) or "", graph))
-        except DataError as error:
-            causes.append(f"graph {number}: {error}")
-    if not examples:
-        raise DataError(f"no training graph fits the model; {causes[0]}")
-    if causes:
-        say(f"left out {len(causes)} of {len(graphs)} training graphs, such as {causes[0]}")
-    return examples
-
-
-def _finite(loss: torch.Tensor, step: int) -> float:
-    if not math.isfinite(value := loss.item()):
-        raise TrainingError(
-            f"the loss is {value} by step {step}; lower train.rate. What was saved is unharmed."
+    def evaluate(
+        self, parser: Parser, gold: Sequence[penman.Graph], decoder: Decoder | None = None
+    ) -> tuple[str, Counts]:
+        """The predictions as a file, and their score. Each process parses and scores its own part."""
+        world = self.fabric.world_size
+        own = gold[self.fabric.global_rank :: world]
+        results = parser.parse([sentence_of(graph) or "" for graph in own], decoder=decoder)
+        counts = parser.spec.task.score([result.graph for result in results], own).smatch if own else Counts()
+        entries, parts = zip(
+            *gather(self.fabric, ([result.entry() for result in results], counts)), strict=True
         )
-    return value
+        return "".join(f"{entries[i % world][i // world]}\n\n" for i in range(len(gold))), Counts.total(parts)
+
+    def save(self) -> None:
+        checkpoint = {"trainer": self.trainer.state(), "curves": self.curves, "data": self.data_hash}
+        if self.fabric.is_global_zero:
+            self.folder.save(checkpoint, self.curves)
+        self.fabric.barrier()
+
+    def finish(self) -> Outcome:
+        """Score the best model, and mark the run as finished."""
+        best = max((row for row in reversed(self.curves) if "dev" in row), key=lambda row: row["dev"])
+        results: dict[str, Any] = {"steps": self.trainer.step, "kept_step": best["step"]}
+        del self.trainer, self.parser  # their memory is better spent on the model that was kept
+        parser = Parser.load(self.folder.path, self.fabric.device, self.settings.precision)
+        predictions, scores = {}, {}
+        for name, gold in self.gold.items():
+            predictions[name], scores[name] = self.evaluate(parser, gold)
+            results[name] = {"smatch": scores[name].as_dict()}
+            self.say(f"{name} Smatch {100 * (scores[name].f1 or 0):.1f} on {len(gold)} sentences")
+        if self.fabric.is_global_zero:
+            self.folder.finish(results, predictions)
+        self.say(f"the model is in {self.folder.path}")
+        return Outcome(parser, scores["dev"], scores.get("test"))
 
 
-def _evaluate(
-    parser: Parser, gold: Sequence[penman.Graph], decoder: Decoder | None = None
-) -> tuple[list[Result], Counts]:
-    results = parser.parse([sentence_of(graph) or "" for graph in gold], decoder=decoder)
-    return results, parser.spec.task.score([result.graph for result in results], gold).smatch
+@contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM, so that the run can save first. A second Ctrl-C acts at once."""
+    received: list[int] = []
 
+    def collect(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
 
-def _finish(
-    parser: Parser,
-    splits: dict[str, list[penman.Graph]],
-    history: list[dict[str, float]],
-    folder: Path,
-    say: Callable[[str], None],
-) -> Outcome:
-    """Score the best model, and mark the run as finished."""
-    scores: dict[str, Counts] = {}
-    record: dict[str, Any] = {"history": history}
-    for name, gold in splits.items():
-        results, scores[name] = _evaluate(parser, gold)
-        record[name] = {"smatch": scores[name].as_dict()}
-        write_text(folder / PREDICTIONS[name], "".join(f"{result.entry()}\n\n" for result in results))
-        say(f"{name} Smatch {100 * (scores[name].f1 or 0):.1f} on {len(gold)} sentences")
-    write_text(folder / RESULTS, json.dumps(record, indent=1))
-    (folder / CHECKPOINT).unlink()
-    return Outcome(parser, scores["dev"], scores.get("test"))
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, collect) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,18 +1,25 @@
 """transformers is the oracle."""
 
+import copy
+import shutil
+
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from chap import Parser, ParserSpec
 from chap.errors import ModelError
 from chap.linearize import Tag
 from chap.models import Adapter, Backbone, Network, Pointer
+from chap.models.lora import Updated
+from chap.models.network import is_new
 from chap.models.scratch import learn_tokenizer
 from chap.parser.examples import collate
 from chap.testing import check_parser, tiny_parser
-from tests.helpers import TOY
+from chap.train import Trainer, Training
+from tests.helpers import TOY, decode
 
 SENTENCES = [graph.metadata["snt"] for graph in TOY]
 BART = {"d_model": 32, "encoder_ffn_dim": 48, "decoder_ffn_dim": 48, "encoder_layers": 2, "decoder_layers": 3}
@@ -109,6 +116,37 @@ def test_every_backbone_trains_saves_and_loads(tiny, tmp_path):
     parser.save(tmp_path)
     assert Parser.load(tmp_path, "cpu", "fp32").parse(SENTENCES[:2]) == parser.parse(SENTENCES[:2])
     assert all(result.graph for result in Parser.load(tmp_path, "cpu", "bf16").parse(SENTENCES[:2]))
+
+
+def test_a_lora_model_is_a_small_delta_that_knows_its_backbone(tiny, tmp_path):
+    backbone, theirs = tiny
+    moved = Backbone.named(backbone.kind, name=str(shutil.copytree(backbone.name, tmp_path / "backbone")))
+    parser = tiny_parser(TOY, backbone=moved, adapter={"width": 8}, lora={"rank": 2}, noise=0)
+    before = parser.log_probability(SENTENCES, TOY)
+    plain = tiny_parser(TOY, backbone=moved, adapter={"width": 8}, noise=0)
+    assert before == pytest.approx(plain.log_probability(SENTENCES, TOY), rel=1e-5)
+
+    examples = [*map(parser.example, SENTENCES, TOY)]
+    list(Trainer(parser.network, examples, Training(steps=5, rate=1e-2, device="cpu")).run())
+    after = parser.log_probability(SENTENCES, TOY)
+    assert sum(after) > sum(before)
+    parser.save(tmp_path / "model")
+    saved = load_file(tmp_path / "model/model.safetensors")
+    assert all(is_new(name) or "norm" in name for name in saved)
+    loaded = Parser.load(tmp_path / "model", "cpu", "fp32")
+    assert loaded.log_probability(SENTENCES, TOY) == pytest.approx(after, rel=1e-4)
+    assert not any(isinstance(module, Updated) for module in loaded._runtime.modules())
+
+    loaded.extended([decode("(z / zap-77 :wattage 5)")]).save(tmp_path / "grown")
+    grown = Parser.load(tmp_path / "grown", "cpu", "fp32")
+    assert len(grown.vocabulary) == len(loaded.vocabulary) + 2
+    assert grown.log_probability(SENTENCES, TOY) == pytest.approx(after, rel=0.02)
+
+    other = copy.deepcopy(theirs)
+    other.get_input_embeddings().weight.data[7, 0] += 1e-3
+    other.save_pretrained(moved.name)
+    with pytest.raises(ModelError, match="trained on other weights"):
+        Parser.load(tmp_path / "model")
 
 
 def test_an_added_token_starts_from_the_mean_of_its_pieces(tiny):

@@ -64,7 +64,7 @@ def test_paths_are_relative_to_whoever_names_them(tmp_path, monkeypatch):
     (tmp_path / "sub/own.toml").write_bytes(b'\xef\xbb\xbf[data]\r\ntrain = "a.txt"\r\ndev = "b.txt"\r\n')
     monkeypatch.chdir(tmp_path)
     splits = Recipe.load("sub/own.toml", ["data.dev=c.txt"]).data
-    assert (splits.train.locate(), splits.dev.locate()) == (tmp_path / "sub/a.txt", tmp_path / "c.txt")
+    assert (splits.train[0].locate(), splits.dev.locate()) == (tmp_path / "sub/a.txt", tmp_path / "c.txt")
 
 
 def test_a_missing_or_broken_recipe_is_named(tmp_path):
@@ -103,4 +103,9 @@ def test_a_corpus_is_found_under_chap_data_or_else_downloaded_and_checked(server
 
 def test_little_prince_is_the_published_split():
     data("little-prince-1.6")
-    assert [len(corpus.read(AMR())) for _, corpus in Recipe.load("little-prince").data] == [1274, 145, 143]
+    splits = Recipe.load("little-prince").data
+    assert [len(corpus.read(AMR())) for corpus in (*splits.train, splits.dev, splits.test)] == [
+        1274,
+        145,
+        143,
+    ]
