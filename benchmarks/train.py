@@ -27,6 +27,7 @@ from chap.tasks import sentence_of
 from chap.train import Recipe, Trainer, batches
 
 PAPER = ["model.lora=null", "train.batch_sentences=16", "train.batch_tokens=null", "train.average=0"]
+PAPER += ["train.softmax_samples=null"]
 PLAIN = ["model.lora=null", "model.mask=causal", "model.form=spring", "model.adapter=none"]
 ROWS = {
     "transformers": ("little-prince-1.6/train.txt", PLAIN),

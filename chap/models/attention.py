@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from chap.models.cache import Cache
+from chap.models.dropout import Dropout
+from chap.models.shape import Shape
 
 # cuDNN's attention builds a plan for each new shape, which takes far longer than a step.
 _without_cudnn = partial(sdpa_kernel, [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
@@ -31,28 +33,32 @@ class View(NamedTuple):
 
 
 class _Heads(nn.Module):
-    def __init__(
-        self, width: int, heads: int, head_width: int, bias: bool, dropout: float, scale: float | None
-    ) -> None:
+    def __init__(self, heads: int, head_width: int, dropout: float, scale: float | None) -> None:
         super().__init__()
-        self.heads, self.head_width, self.dropout = heads, head_width, dropout
+        self.heads, self.head_width, self.dropout = heads, head_width, Dropout(dropout)
         self.scale = head_width**-0.5 if scale is None else scale
-        self.out = nn.Linear(heads * head_width, width, bias)
 
     def split(self, x: Tensor) -> tuple[Tensor, ...]:
         """`[B, T, n * H * E]` as `n` tensors `[B, H, T, E]`."""
-        return x.unflatten(-1, (-1, self.heads, self.head_width)).permute(2, 0, 3, 1, 4).unbind()
+        return tuple(
+            part.transpose(1, 2) for part in x.unflatten(-1, (-1, self.heads, self.head_width)).unbind(2)
+        )
 
     def mix(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-        """Attend, under a mask that is boolean or is added to the scores."""
-        dropout = self.dropout if self.training else 0
-        with _without_cudnn() if query.is_cuda else nullcontext():
-            mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=self.scale)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        """`[B, Q, H * E]`: attention under a mask that is boolean, or is added to the scores."""
+        if query.is_cpu and query.requires_grad:  # the fused kernel's backward pass is slow there
+            scores = (query * self.scale) @ key.mT
+            bias = torch.where(mask, 0, -torch.inf) if mask.dtype is torch.bool else mask
+            mixed = self.dropout((scores + bias.to(scores.dtype)).softmax(-1)) @ value
+        else:
+            with _without_cudnn() if query.is_cuda else nullcontext():
+                dropout = self.dropout.p * self.training
+                mixed = F.scaled_dot_product_attention(query, key, value, mask, dropout, scale=self.scale)
+        return mixed.transpose(1, 2).flatten(2)
 
 
 class Attention(_Heads):
-    """Self-attention that keeps its keys and values in the cache, when there is one."""
+    """Self-attention with no output projection. It keeps its keys and values in the cache, if there is one."""
 
     def __init__(
         self,
@@ -63,7 +69,7 @@ class Attention(_Heads):
         dropout: float = 0,
         scale: float | None = None,
     ) -> None:
-        super().__init__(width, heads, head_width, bias, dropout, scale)
+        super().__init__(heads, head_width, dropout, scale)
         self.qkv = nn.Linear(width, 3 * heads * head_width, bias)
 
     def project(self, x: Tensor, cache: Cache | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -77,22 +83,37 @@ class Attention(_Heads):
         return self.mix(*self.project(x, cache), mask)
 
 
+class SelfAttention(Attention):
+    """A backbone's self-attention. Its layer calls the parts in turn, to get between them."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(
+            shape.width,
+            shape.heads,
+            shape.head_width,
+            shape.bias,
+            shape.attention_dropout,
+            shape.attention_scale,
+        )
+        self.out = nn.Linear(shape.heads * shape.head_width, shape.width, shape.bias)
+
+
 class CrossAttention(_Heads):
     """Attention from the target to the source."""
 
-    def __init__(
-        self, width: int, heads: int, head_width: int, bias: bool, dropout: float, scale: float | None
-    ) -> None:
-        super().__init__(width, heads, head_width, bias, dropout, scale)
-        self.q = nn.Linear(width, heads * head_width, bias)
-        self.kv = nn.Linear(width, 2 * heads * head_width, bias)
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape.heads, shape.head_width, shape.attention_dropout, shape.attention_scale)
+        inner = shape.heads * shape.head_width
+        self.q = nn.Linear(shape.width, inner, shape.bias)
+        self.kv = nn.Linear(shape.width, 2 * inner, shape.bias)
+        self.out = nn.Linear(inner, shape.width, shape.bias)
 
     def forward(self, x: Tensor, view: View) -> Tensor:
         def project() -> Tensor:
             return self.kv(view.source).unflatten(-1, (-1, self.head_width)).transpose(1, 2)
 
         key, value = (project() if view.cache is None else view.cache.keep(self, project)).chunk(2, dim=1)
-        return self.mix(self.split(self.q(x))[0], key, value, view.source_visible)
+        return self.out(self.mix(self.split(self.q(x))[0], key, value, view.source_visible))
 
 
 class RelativeBias(nn.Module):

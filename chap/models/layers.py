@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from chap.models.adapters import Adapter
-from chap.models.attention import Attention, CrossAttention, View
+from chap.models.attention import CrossAttention, SelfAttention, View
 from chap.models.dropout import Dropout
 from chap.models.pointers import point
 from chap.models.shape import Shape
@@ -25,15 +26,24 @@ def norm(shape: Shape) -> nn.Module:
     return (nn.RMSNorm if shape.rms_norm else nn.LayerNorm)(shape.width, shape.epsilon)
 
 
-def _attention_sizes(shape: Shape) -> tuple[int, int, int, bool, float, float | None]:
-    return (
-        shape.width,
-        shape.heads,
-        shape.head_width,
-        shape.bias,
-        shape.attention_dropout,
-        shape.attention_scale,
-    )
+class Sources(NamedTuple):
+    """Padded sources, as the encoder's layers see them. Outside attention, the padding may be left out."""
+
+    bias: Tensor
+    """`[B, 1 or H, 1 or S, S]`: what self-attention adds to its scores."""
+    real: Tensor | None
+    """The `N` positions among `B * S` that are not padding, or `None` to keep all."""
+
+    def pack(self, x: Tensor) -> Tensor:
+        """`[B, S, D]` to `[N, D]`."""
+        return x if self.real is None else x.flatten(0, 1).index_select(0, self.real)
+
+    def pad(self, x: Tensor) -> Tensor:
+        """The inverse of `pack`."""
+        if self.real is None:
+            return x
+        rows, length = len(self.bias), self.bias.shape[-1]
+        return x.new_zeros(rows * length, x.shape[1]).index_copy_(0, self.real, x).view(rows, length, -1)
 
 
 class FeedForward(nn.Module):
@@ -54,15 +64,19 @@ class FeedForward(nn.Module):
 class EncoderLayer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.attention, self.attention_norm = Attention(*_attention_sizes(shape)), norm(shape)
+        self.attention, self.attention_norm = SelfAttention(shape), norm(shape)
         self.feed_forward, self.feed_forward_norm = FeedForward(shape), norm(shape)
         self.dropout, self.pre_norm = Dropout(shape.dropout), shape.pre_norm
 
     def residual(self, x: Tensor, norm: nn.Module, block: Callable[[Tensor], Tensor]) -> Tensor:
         return x + self.dropout(block(norm(x))) if self.pre_norm else norm(x + self.dropout(block(x)))
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        x = self.residual(x, self.attention_norm, partial(self.attention, mask=mask))
+    def forward(self, x: Tensor, sources: Sources) -> Tensor:
+        def attend(read: Tensor) -> Tensor:
+            query, key, value = self.attention.split(sources.pad(self.attention.qkv(read)))
+            return self.attention.out(sources.pack(self.attention.mix(query, key, value, sources.bias)))
+
+        x = self.residual(x, self.attention_norm, attend)
         return self.residual(x, self.feed_forward_norm, self.feed_forward)
 
 
@@ -72,7 +86,7 @@ class DecoderLayer(EncoderLayer):
     def __init__(self, shape: Shape, adapter: Adapter | None, pointer_heads: int) -> None:
         super().__init__(shape)
         self.cross_attention, self.cross_attention_norm = (
-            CrossAttention(*_attention_sizes(shape)),
+            CrossAttention(shape),
             norm(shape),
         )
         self.adapter = adapter.build(shape) if adapter else None
@@ -84,7 +98,7 @@ class DecoderLayer(EncoderLayer):
         """The layer's output, and its pointer log-probabilities if it predicts them."""
         read = self.attention_norm(x) if self.pre_norm else x
         query, key, value = self.attention.project(read, view.cache)
-        x = x + self.dropout(self.attention.mix(query, key, value, self._bias(view)))
+        x = x + self.dropout(self.attention.out(self.attention.mix(query, key, value, self._bias(view))))
         if self.adapter is not None:
             if self.adapter_follows:
                 read = self.attention_norm(x) if self.pre_norm else x

@@ -8,7 +8,8 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from chap.models.network import Network, is_new
+from chap.models.network import Network, is_new, some_rows
+from chap.models.rounded import Rounded
 from chap.spec import Spec
 
 
@@ -40,12 +41,17 @@ class Updated(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = linear.weight, linear.bias
-        self.rounded: Tensor | None = None
-        """The weight in bf16, if a trainer has put it here. Autocast would round it again on every step."""
+        self.rounded: Rounded | None = None
+
+    def round(self) -> None:
+        """Keep the frozen weight in bf16 too. Autocast would round it again on every step."""
+        self.rounded = Rounded(self.weight, self.bias, differentiable=True)
 
     def frozen(self, x: Tensor) -> Tensor:
-        use_rounded = self.rounded is not None and torch.is_autocast_enabled(x.device.type)
-        return F.linear(x, self.rounded if use_rounded else self.weight, self.bias)  # type: ignore[arg-type]
+        return self.rounded(x) if self.rounded and self._in_bf16(x) else F.linear(x, self.weight, self.bias)
+
+    def _in_bf16(self, x: Tensor) -> bool:
+        return self.rounded is not None and torch.is_autocast_enabled(x.device.type)
 
     def update(self) -> Tensor:
         """What is added to the weight."""
@@ -86,26 +92,17 @@ class AddedOutput(Updated):
         super().__init__(linear)
         self.lora_rows = nn.Parameter(torch.zeros(added, linear.in_features))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return _AddToLast.apply(self.frozen(x), F.linear(x, self.lora_rows))
+    def round(self) -> None:
+        super().round()
+        self._rounded_rows = self.weight.bfloat16()
+
+    def forward(self, x: Tensor, among: Tensor | None = None) -> Tensor:
+        rows = self._rounded_rows if self._in_bf16(x) else self.weight
+        logits = self.frozen(x) if among is None else some_rows(x, rows, self.bias, among)
+        return logits + F.pad(F.linear(x, self.lora_rows), (logits.shape[-1] - len(self.lora_rows), 0))
 
     def update(self) -> Tensor:
         return F.pad(self.lora_rows, (0, 0, len(self.weight) - len(self.lora_rows), 0))
-
-
-class _AddToLast(torch.autograd.Function):
-    """Adds to the last columns in place. Autograd's own slice would copy the whole gradient."""
-
-    @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, wide: Tensor, narrow: Tensor) -> Tensor:
-        ctx.mark_dirty(wide)
-        ctx.first = first = wide.shape[-1] - narrow.shape[-1]  # type: ignore[attr-defined]
-        wide[..., first:] += narrow
-        return wide
-
-    @staticmethod
-    def backward(ctx: torch.autograd.function.FunctionCtx, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        return gradient, gradient[..., ctx.first :].contiguous()  # type: ignore[attr-defined]
 
 
 class AddedEmbedding(nn.Module):

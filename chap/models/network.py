@@ -12,7 +12,7 @@ from chap.models.adapters import Adapter
 from chap.models.attention import RelativeBias, View
 from chap.models.cache import Cache
 from chap.models.dropout import Dropout
-from chap.models.layers import DecoderLayer, EncoderLayer, norm
+from chap.models.layers import DecoderLayer, EncoderLayer, Sources, norm
 from chap.models.pointers import Pointer, PointerEncoder
 from chap.models.shape import Shape
 
@@ -59,6 +59,16 @@ class TiedEmbedding(nn.Embedding):
         return nn.functional.embedding(input, self.weight, sparse=input.is_cpu)
 
 
+class OutputLayer(nn.Linear):
+    def forward(self, input: Tensor, among: Tensor | None = None) -> Tensor:
+        return super().forward(input) if among is None else some_rows(input, self.weight, self.bias, among)
+
+
+def some_rows(x: Tensor, weight: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
+    """Some of a linear layer's outputs."""
+    return nn.functional.linear(x, weight.index_select(0, rows), None if bias is None else bias[rows])
+
+
 class Stack(nn.Module):
     """The layers of the encoder or the decoder, with what stands before and after them."""
 
@@ -77,7 +87,7 @@ class Stack(nn.Module):
         self.recompute = False
         """Whether to keep no activations, and run each layer again in the backward pass."""
 
-    def call(self, layer: nn.Module, x: Tensor, context: Tensor | View) -> Any:
+    def call(self, layer: nn.Module, x: Tensor, context: Sources | View) -> Any:
         if self.recompute and torch.is_grad_enabled():
             return checkpoint(layer, x, context, use_reentrant=False)
         return layer(x, context)
@@ -119,7 +129,7 @@ class Network(nn.Module):
         )
         self.decoder = Stack(shape, layers, both_ways=False)
         self.pointer_encoder = PointerEncoder(shape) if pointer and pointer.encoder else None
-        self.output = nn.Linear(shape.width, shape.vocabulary, shape.bias)
+        self.output = OutputLayer(shape.width, shape.vocabulary, shape.bias)
         self.tie()
 
     def tie(self) -> None:
@@ -138,11 +148,12 @@ class Network(nn.Module):
         """Encode padded sources `[B, S]`."""
         stack = self.encoder
         x, offsets = stack.place(self.embed(source), 0)
-        bias = stack.bias(offsets, visible[:, None, None], x)
-        x = stack.dropout(stack.first_norm(x))
+        real = visible.flatten().nonzero()[:, 0] if visible.is_cpu else None  # a GPU prefers fixed shapes
+        sources = Sources(stack.bias(offsets, visible[:, None, None], x), real)
+        x = stack.dropout(stack.first_norm(sources.pack(x)))
         for layer in stack.layers:
-            x = stack.call(layer, x, bias)
-        return Memory(stack.last_dropout(stack.last_norm(x)), visible)
+            x = stack.call(layer, x, sources)
+        return Memory(sources.pad(stack.last_dropout(stack.last_norm(x))), visible)
 
     def decode(
         self, memory: Memory, tokens: Tensor, pointers: Tensor, visible: Tensor, cache: Cache | None = None
@@ -169,10 +180,12 @@ class Network(nn.Module):
             pointed = pointed if found is None else found
         return stack.last_dropout(stack.last_norm(x)) * self.shape.output_scale, pointed
 
-    def forward(self, batch: Batch) -> Output:
+    def forward(self, batch: Batch, among: Tensor | None = None) -> Output:
+        """Logits for every id or, in training, `among` some, which end with all the added ids in order."""
         memory = self.encode(batch.source, batch.source_visible)
         states, pointed = self.decode(memory, batch.tokens, batch.pointers, batch.visible)
-        logits = self.output(states.flatten(0, 1).index_select(0, batch.predict))
+        scored = states.flatten(0, 1).index_select(0, batch.predict)
+        logits = self.output(scored) if among is None else self.output(scored, among)
         if pointed is None:
             return Output(logits, states.new_zeros(0, states.shape[1]))
         return Output(logits, pointed.flatten(0, 1).index_select(0, batch.point))

@@ -4,11 +4,13 @@ import copy
 from typing import Literal, get_args
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from chap.errors import ModelError
 from chap.models import Network
 from chap.models.lora import Updated
+from chap.models.network import OutputLayer
+from chap.models.rounded import RoundedLinear, native_bf16
 from chap.spec import unknown
 
 Precision = Literal["auto", "fp32", "bf16"]
@@ -30,28 +32,10 @@ def choose_device(name: str | torch.device) -> torch.device:
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:
-    """`auto` means bf16 only where the hardware has it, as emulation is slower than fp32."""
+    """`auto` means bf16 only where the hardware has it."""
     if precision not in get_args(Precision):
         raise ModelError(unknown("precision", precision, get_args(Precision)))
-    if precision != "auto":
-        return precision == "bf16"
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-
-
-class PackedLinear(nn.Module):
-    """A bf16 linear layer for the CPU, laid out once for oneDNN, which would else repack it on every call."""
-
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().bfloat16(), 64)
-        self.bias = None if linear.bias is None else linear.bias.detach().bfloat16()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(
-            x.bfloat16(), self.weight, self.bias, "none", [], ""
-        ).float()
+    return native_bf16(device) if precision == "auto" else precision == "bf16"
 
 
 def for_inference(network: Network, device: torch.device, precision: str) -> Network:
@@ -60,11 +44,11 @@ def for_inference(network: Network, device: torch.device, precision: str) -> Net
         id(weight): nn.Parameter(weight.detach(), False) for weight in network.parameters()
     }
     bf16 = uses_bf16(precision, device)
-    pack = bf16 and device.type == "cpu" and uses_bf16("auto", device)
+    pack = bf16 and device.type == "cpu"
     with torch.no_grad():
         for module in network.modules():  # the copy takes these in place of the originals
-            if isinstance(module, Updated) or (pack and type(module) is nn.Linear):
+            if isinstance(module, Updated) or (pack and type(module) in (nn.Linear, OutputLayer)):
                 linear = module.merged() if isinstance(module, Updated) else module
-                shared[id(module)] = PackedLinear(linear) if pack else linear
+                shared[id(module)] = RoundedLinear(linear) if pack else linear
     fast = copy.deepcopy(network, shared).eval().to(device)
     return fast.bfloat16() if bf16 and not pack else fast

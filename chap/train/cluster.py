@@ -34,7 +34,7 @@ def launch(settings: Training) -> Fabric:
             _shard, data_parallel_size=settings.processes, tensor_parallel_size=1
         )
     elif settings.processes > 1:
-        strategy = DDPStrategy(gradient_as_bucket_view=True)
+        strategy = DDPStrategy(gradient_as_bucket_view=True, broadcast_buffers=False)
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)  # the run says what it uses
     try:
         fabric = Fabric(

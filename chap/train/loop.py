@@ -14,7 +14,7 @@ from chap.parser.examples import Example, collate
 from chap.parser.runtime import uses_bf16
 from chap.train import batches
 from chap.train.cluster import launch, sharded_like, whole
-from chap.train.objective import Objective, rate_factor, shares
+from chap.train.objective import Objective, Shortlist, rate_factor, shares
 from chap.train.replay import Replay
 from chap.train.settings import Training
 
@@ -54,11 +54,13 @@ class Trainer:
             stack.recompute = settings.activation_checkpointing
             for layer in stack.layers if settings.compile else ():
                 layer.compile(dynamic=True)
-        model = self.fabric.setup_module(Objective(network, settings.label_smoothing))
+        samples = settings.softmax_samples
+        shortlist = Shortlist(network.shape, self._data[0], samples) if samples else None
+        model = self.fabric.setup_module(Objective(network, settings.label_smoothing, shortlist))
         if uses_bf16(settings.precision, self.fabric.device) and settings.strategy != "fsdp":
             for module in network.modules():
                 if isinstance(module, Updated):
-                    module.rounded = module.weight.bfloat16()
+                    module.round()
         return model
 
     @property

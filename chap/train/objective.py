@@ -9,28 +9,60 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from chap.linearize import NO_POINTER
-from chap.models import Batch, Network
+from chap.models import Batch, Network, Output, Shape
 from chap.parser.examples import Example
 
 _ROWS = 16  # of logits at a time, which then stay in the processor's cache
 
 
+class Shortlist(nn.Module):
+    """A sampled softmax: every id of the training data, and a fresh sample that stands in for all the others."""
+
+    seen: Tensor
+    others: Tensor
+    offsets: Tensor
+    columns: Tensor
+
+    def __init__(self, shape: Shape, examples: Sequence[Example], samples: int) -> None:
+        super().__init__()
+        used = torch.arange(shape.vocabulary) >= shape.vocabulary - shape.added
+        used[list({token for example in examples for token in (*example.source, *example.tokens)})] = True
+        if (~used).sum() <= samples:  # nothing would be saved
+            used[:], samples = True, 0
+        offsets = torch.zeros(samples + int(used.sum()))
+        offsets[:samples] = ((~used).sum() / samples).log()
+        self.samples = samples
+        self.register_buffer("seen", used.nonzero()[:, 0])
+        self.register_buffer("others", (~used).nonzero()[:, 0])
+        self.register_buffer("offsets", offsets)
+        self.register_buffer("columns", samples + used.cumsum(0) - 1)
+
+    def forward(self, network: Network, batch: Batch) -> tuple[Output, Tensor]:
+        """The network's output over the list, and the column of each next token."""
+        drawn = torch.randint(max(len(self.others), 1), (self.samples,), device=self.seen.device)
+        logits, pointers = network(batch, torch.cat([self.others[drawn], self.seen]))
+        labels = batch.next_tokens
+        columns = torch.where(labels < 0, labels, self.columns[labels.clamp(min=0)])
+        return Output(logits + self.offsets.to(logits.dtype), pointers), columns
+
+
 class Objective(nn.Module):
     """A network with its loss, as one module, so that Fabric sees a scalar and never copies the logits."""
 
-    def __init__(self, network: Network, smoothing: float) -> None:
+    def __init__(self, network: Network, smoothing: float = 0, shortlist: Shortlist | None = None) -> None:
         super().__init__()
-        self.network, self.smoothing = network, smoothing
+        self.network, self.smoothing, self.shortlist = network, smoothing, shortlist
 
     def forward(self, batch: Batch, shares: Tensor) -> Tensor:
         """The summed losses on tokens and on pointers, each times its share. Forced moves carry none."""
-        logits, pointers = self.network(batch)
-        if logits.is_cpu:
-            tokens = _CrossEntropy.apply(logits, batch.next_tokens, self.smoothing)
+        if self.shortlist is None:
+            (logits, pointers), labels = self.network(batch), batch.next_tokens
         else:
-            tokens = F.cross_entropy(
-                logits.float(), batch.next_tokens, reduction="sum", label_smoothing=self.smoothing
-            )
+            (logits, pointers), labels = self.shortlist(self.network, batch)
+        if logits.is_cpu:
+            tokens = _CrossEntropy.apply(logits, labels, self.smoothing)
+        else:
+            tokens = F.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=self.smoothing)
         return shares[0] * tokens + shares[1] * F.nll_loss(pointers, batch.next_pointers, reduction="sum")
 
 

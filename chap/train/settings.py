@@ -35,6 +35,8 @@ class Training(Spec):
     """The largest norm of the gradient."""
     pointer_weight: NonNegativeFloat = 0.075
     label_smoothing: Share = 0
+    softmax_samples: PositiveInt | None = None
+    """Train against the ids in the data and this many others, drawn anew each step. By default, against all."""
     average: Share = 0
     """The decay of a moving average of the weights, which is then what is validated and kept."""
 

@@ -113,7 +113,7 @@ def test_only_a_real_pointer_is_encoded(encoder):
 def test_pointers_are_the_mean_attention_of_the_last_heads_even_under_dropout_and_inplace():
     network = noisy(Adapter.named("inplace"), Pointer(layer=1, heads=3)).train()
     attention, seen = network.decoder.layers[1].attention, []
-    attention.dropout = 0.9
+    attention.dropout.p = 0.9
     attention.qkv.register_forward_hook(lambda _, __, out: seen.append(out))
     _, pointed = network.decode(encode(network, [0]), *inputs(1, 7))
     query, key, _ = seen[0][0].view(7, 3, 8, 4).unbind(1)

@@ -11,7 +11,7 @@ from chap.parser.examples import Example, collate
 from chap.tasks import sentence_of
 from chap.testing import tiny_parser
 from chap.train import Trainer, Training, batches
-from chap.train.objective import Objective, shares
+from chap.train.objective import Objective, Shortlist, shares
 from tests.helpers import TOY, decode
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -43,12 +43,33 @@ def test_the_loss_and_its_gradient_equal_the_plain_formula(smoothing, lora):
     torch.testing.assert_close(torch.autograd.grad(ours, learnt), torch.autograd.grad(plain, learnt))
 
 
-def test_lora_layers_have_the_gradients_of_their_merged_weights():
-    output = toy(lora={"rank": 2})[0].network.output
-    x = torch.randn(5, 32, requires_grad=True)
-    merged = F.linear(x, output.weight + output.update(), output.bias)
-    ours, plain = (torch.autograd.grad(y.square().sum(), [x, output.lora_rows]) for y in (output(x), merged))
-    torch.testing.assert_close(ours, plain, atol=1e-3, rtol=1e-4)
+@pytest.mark.parametrize("lora", [None, {"rank": 2}])
+def test_a_sampled_softmax_estimates_the_whole_one(lora):
+    parser, examples = toy(lora=lora)
+    network, inputs = parser.network, (collate(examples), shares(examples, 0.075))
+    network.output.bias.data.zero_()  # so that the ids outside the data hold most of the probability
+    whole, everything, sampled = (
+        Objective(network, shortlist=samples and Shortlist(network.shape, examples, samples))
+        for samples in (None, 10**6, 60)
+    )
+    torch.manual_seed(0)
+    draws = torch.stack([sampled(*inputs) for _ in range(30)])
+    assert everything(*inputs).item() == pytest.approx(whole(*inputs).item())
+    assert draws.std() > 0 and draws.mean().item() == pytest.approx(whole(*inputs).item(), abs=0.05)
+
+
+def test_rounded_lora_layers_have_the_gradients_of_the_exact_ones():
+    layer, x = (
+        toy(lora={"rank": 2})[0].network.decoder.layers[0].feed_forward.up,
+        torch.randn(5, 32, requires_grad=True),
+    )
+    exact = torch.autograd.grad(layer(x).square().mean(), [x, layer.lora_down, layer.lora_up])
+    layer.round()
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = torch.autograd.grad(layer(x).float().square().mean(), [x, layer.lora_down, layer.lora_up])
+    assert all(
+        (ours - theirs).norm() < 0.02 * theirs.norm() for ours, theirs in zip(rounded, exact, strict=True)
+    )
 
 
 def test_only_free_moves_are_scored():
