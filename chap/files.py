@@ -23,7 +23,9 @@ def read_lines(path: PathLike) -> list[str]:
     lines = []
     for number, line in enumerate(data.splitlines(), 1):  # as bytes, so that U+0085 does not end a line
         try:
-            lines.append(line.decode("utf-8-sig"))
+            lines.append(
+                line.replace(b"\0", b"\xff").decode("utf-8-sig")
+            )  # no text has a NUL, but UTF-16 does
         except UnicodeDecodeError:
             raise DataError(f"{path}, line {number}: this is not UTF-8; save the file as UTF-8") from None
     return lines
@@ -33,21 +35,24 @@ def read_lines(path: PathLike) -> list[str]:
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if the block succeeds."""
     final = Path(path)
-    if final.is_dir():
+    if final.is_dir() or str(path).endswith(os.sep):
         raise DataError(f"cannot write {path}: it is a folder")
-    if final.exists() and not final.is_file():  # a pipe or a device has nothing to lose
-        yield final
-        return
-    final = final.resolve()
-    draft = final.with_name(f".{final.name}.partial")
     try:
-        final.parent.mkdir(parents=True, exist_ok=True)
+        if final.exists() and not final.is_file():  # a pipe or a device has nothing to lose
+            yield final
+        else:
+            yield from _drafted(final.resolve())
+    except OSError as error:
+        raise DataError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _drafted(final: Path) -> Iterator[Path]:
+    draft = final.with_name(f".{final.name}.partial")
+    final.parent.mkdir(parents=True, exist_ok=True)
+    try:
         draft.touch()
         mode = (final if final.exists() else draft).stat().st_mode
         draft.chmod(mode | 0o200)
-    except OSError as error:
-        raise DataError(f"cannot write {path}: {error.strerror}") from None
-    try:
         yield draft
         with draft.open("r+b") as written:
             os.fsync(written.fileno())

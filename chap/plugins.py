@@ -5,6 +5,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from traceback import extract_tb
 
 from chap.errors import SpecError
 
@@ -28,7 +29,14 @@ def load_file(path: Path) -> None:
     if not path.is_file() or found is None or found.loader is None:
         raise SpecError(f"the plug-in {path} is not a Python file")
     module = sys.modules[found.name] = module_from_spec(found)
-    found.loader.exec_module(module)
+    try:
+        found.loader.exec_module(module)
+    except Exception as error:
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == found.origin]
+        where = "".join(f", line {line}," for line in lines[-1:])
+        raise SpecError(
+            f"the plug-in {path}{where} failed to load: {type(error).__name__}: {error}"
+        ) from error
 
 
 def origin(component: type) -> str | None:
@@ -36,9 +44,9 @@ def origin(component: type) -> str | None:
 
     The components of this package have no origin.
     """
+    if component.__module__.startswith(_FILE_PREFIX):
+        return f"{component.__module__.removeprefix(_FILE_PREFIX)}.py"
     package = component.__module__.partition(".")[0]
-    if package.startswith(_FILE_PREFIX):
-        return f"{package.removeprefix(_FILE_PREFIX)}.py"
     if package == "chap":
         return None
     owners = (

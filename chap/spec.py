@@ -86,6 +86,8 @@ class Component(Spec):
         kinds = cls._registry if str(kind) in cls._registry else cls.kinds()
         if str(kind) not in kinds:
             raise SpecError(unknown(cls.family.__name__, kind, kinds))
+        if missing := ", ".join(sorted(kinds[kind].__abstractmethods__)):
+            raise SpecError(f"the {cls.family.__name__} {kind!r} must define {missing}")
         return kinds[kind]
 
     @classmethod

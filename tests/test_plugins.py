@@ -41,6 +41,13 @@ def test_a_local_file(chap, tmp_path):
     assert missing.returncode == 2 and "mask 'recent': pass --plugin mine.py" in missing.stderr
 
 
+def test_a_broken_file_gets_a_message(chap, tmp_path):
+    (tmp_path / "mine.py").write_text("import os\nimport no_such_module")
+    assert "mine.py, line 2, failed to load: ModuleNotFoundError" in chap("list --plugin mine.py").stderr
+    (tmp_path / "mine.py").write_text(PLUGIN.replace("def row", "def rows"))
+    assert "'recent' must define row" in chap(f"{TRAIN} --plugin mine.py").stderr
+
+
 def test_an_installed_package(chap, tmp_path):
     (info := tmp_path / "site/chap_recent-1.0.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: chap-recent\nVersion: 1.0\n")

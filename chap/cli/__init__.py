@@ -1,6 +1,7 @@
 """The `chap` command: thin commands over the library, which import torch only when they need it."""
 
 import io
+import logging
 import os
 import sys
 from importlib.metadata import version
@@ -40,6 +41,7 @@ def main() -> None:
     """Run a command. A user's mistake exits with 2 and one message on standard error."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's large tensors then fault far fewer pages
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    logging.getLogger("penman").setLevel(logging.ERROR)  # its warnings name no file, and nothing is lost
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

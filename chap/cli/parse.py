@@ -35,7 +35,9 @@ def parse(
     decoder: Annotated[
         str | None, typer.Option(metavar="KIND", help="Such as greedy. By default, the model's own.")
     ] = None,
-    batch_size: Annotated[int, typer.Option(min=1, help="Sentences searched together.")] = 64,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="The most sentences searched together.")
+    ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     precision: Annotated[str, typer.Option(help="auto, fp32 or bf16.")] = "auto",
     plugins: Plugins = None,

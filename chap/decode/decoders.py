@@ -5,9 +5,9 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from operator import attrgetter
 from random import Random
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from chap.linearize import Move, Prefix
 from chap.spec import Component
@@ -70,7 +70,9 @@ class Beam(Decoder):
 
     width: PositiveInt = 4
     """How many hypotheses are kept. Each that finishes narrows the beam by one."""
-    length_penalty: NonNegativeFloat = 1
+    margin: PositiveFloat | None = 2
+    """A candidate that is further than this behind the best, in log-probability, is dropped."""
+    length_penalty: Annotated[float, Field(ge=0, le=10)] = 1
     """A finished score is divided by its length to this power."""
 
     @property
@@ -79,7 +81,8 @@ class Beam(Decoder):
 
     def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
         candidates = [candidate for own in options for candidate in own]
-        return sorted(candidates, key=attrgetter("score"), reverse=True)[: self.width - finished]
+        best = sorted(candidates, key=attrgetter("score"), reverse=True)[: self.width - finished]
+        return [each for each in best if self.margin is None or each.score >= best[0].score - self.margin]
 
     def merit(self, hypothesis: Hypothesis) -> float:
         return hypothesis.score / len(hypothesis.moves) ** self.length_penalty

@@ -105,7 +105,10 @@ def score(
     `None`, or the placeholder `(a / amr-empty)`, matches nothing and still counts against recall. Smatch is
     always among the metrics.
     """
-    scoring, names = Scoring.check(settings), dict.fromkeys(["smatch", *metrics])
+    scoring, names = (
+        Scoring.check(settings),
+        dict.fromkeys(["smatch", *([metrics] if isinstance(metrics, str) else metrics)]),
+    )
     for name in names:
         if name not in METRICS:
             raise SpecError(unknown("metric", name, METRICS))

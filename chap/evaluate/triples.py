@@ -1,9 +1,10 @@
 """A graph as the set of facts that Smatch counts."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import penman
+from penman.layout import appears_inverted
 
 TOP = "TOP"  # no role is mistaken for it, as roles are in lower case
 _NOT_INVERSES = frozenset({"consist-of", "prep-on-behalf-of", "prep-out-of"})
@@ -26,6 +27,11 @@ class Triples(NamedTuple):
         variables = tuple(dict.fromkeys(source for source, _, _ in graph.triples))
         number = {variable: i for i, variable in enumerate(variables)}
         concepts, attributes, edges = {}, set(), set()
+
+        def inverted(*triple: Any) -> bool:
+            """Whether penman has already taken an `-of` from this role."""
+            return triple in graph.epidata and appears_inverted(graph, triple)
+
         for variable, written, value in graph.triples:
             node, role = number[variable], written[1:].lower()
             if role == "instance":
@@ -34,10 +40,14 @@ class Triples(NamedTuple):
                 continue
             elif value not in number:
                 attributes.add((node, role, _plain(value)))
-            elif role.endswith("-of") and role not in _NOT_INVERSES:
+            elif (
+                role.endswith("-of") and role not in _NOT_INVERSES and not inverted(variable, written, value)
+            ):
                 edges.add((number[value], role[:-3], node))
-            elif f"{role}-of" in _NOT_INVERSES:  # penman's default model took it for an inverse
-                edges.add((number[value], f"{role}-of", node))
+            elif f"{role}-of" in _NOT_INVERSES and inverted(variable, written, value):
+                edges.add(
+                    (number[value], f"{role}-of", node)
+                )  # penman's default model took it for an inverse
             else:
                 edges.add((node, role, number[value]))
         if graph.top in number:

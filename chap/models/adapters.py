@@ -7,7 +7,7 @@ With `x` the layer's input, `SA` its causal self-attention, and `A` attention un
     inplace    x + SA(x), with the mask on the first heads of SA
 """
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import torch
 from pydantic import PositiveInt, model_validator
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from chap.models.attention import Attention, View
 from chap.models.dropout import Dropout
-from chap.models.shape import Shape
+from chap.models.shape import Shape, heads_divide_width
 from chap.spec import Component
 
 
@@ -70,11 +70,7 @@ class Bottleneck(Adapter):
     width: PositiveInt = 512
     heads: PositiveInt = 4
 
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"a width of {self.width} cannot be split among {self.heads} heads")
-        return self
+    _check = model_validator(mode="after")(heads_divide_width)
 
     def build(self, shape: Shape) -> nn.Module:
         return HierarchicalAttention(shape, self.width, self.heads)

@@ -1,7 +1,6 @@
 """A backbone that needs no download, for smoke runs, tests and benchmarks."""
 
 from collections.abc import Iterable
-from typing import Self
 
 from pydantic import PositiveInt, model_validator
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -10,7 +9,7 @@ from torch import nn
 from chap.models.adapters import NoAdapter
 from chap.models.backbones import Backbone, Pretrained
 from chap.models.network import Network
-from chap.models.shape import Shape
+from chap.models.shape import Shape, heads_divide_width
 
 
 class Random(Backbone):
@@ -26,11 +25,7 @@ class Random(Backbone):
     vocabulary: PositiveInt = 1000
     """The most sub-words to learn. All 256 bytes are there in any case."""
 
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"a width of {self.width} cannot be split among {self.heads} heads")
-        return self
+    _check = model_validator(mode="after")(heads_divide_width)
 
     def load(self, texts: Iterable[str]) -> Pretrained:
         tokenizer = learn_tokenizer(texts, self.vocabulary)

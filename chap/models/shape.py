@@ -1,6 +1,6 @@
 """The architecture of a backbone, in the project's own terms."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from chap.errors import SpecError
 from chap.spec import Spec
@@ -44,3 +44,10 @@ class Shape(Spec):
         if not -self.decoder_layers <= index < self.decoder_layers:
             raise SpecError(f"{field}: there is no layer {index} among the decoder's {self.decoder_layers}")
         return index % self.decoder_layers
+
+
+def heads_divide_width(spec: Any) -> Any:
+    """A validator for a spec that has both."""
+    if spec.width % spec.heads:
+        raise ValueError(f"a width of {spec.width} cannot be split among {spec.heads} heads")
+    return spec

@@ -1,6 +1,6 @@
 """`Parser`: the components of a spec, put to work."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from chap.parser.weights import inherit
 from chap.tasks import same_graph, sentence_of
 
 _BUDGET_BASE, _BUDGET_PER_SUBWORD = 128, 12
+_BATCH_SUBWORDS = {"cpu": 1024, "cuda": 16_384}  # with padding; the cache grows in step
 _MAX_CHARACTERS_PER_SUBWORD = 256
 
 
@@ -81,19 +82,20 @@ class Parser:
         self,
         sentences: Iterable[str],
         *,
-        decoder: Decoder | None = None,
+        decoder: Decoder | str | None = None,
         n_best: int = 1,
-        batch_size: int = 64,
+        batch_size: int | None = None,
         progress: Callable[[int], object] = lambda done: None,
     ) -> list[Result]:
         """One result for each sentence, in order.
 
         A result holds up to `n_best - 1` alternatives, as far as the decoder finds distinct graphs.
+        `batch_size` limits the sentences that are searched together; by default only their sub-words are.
         `progress` is told how many sentences each batch finished.
         """
         texts, task = _texts(sentences), self.spec.task
-        if min(n_best, batch_size) < 1:
-            raise DataError("n_best and batch_size must be at least 1")
+        _require_positive(n_best=n_best, batch_size=batch_size)
+        chosen = Decoder.named(decoder) if isinstance(decoder, str) else decoder or self.spec.decoder
         results: dict[int, Result] = {}
         sources: dict[int, list[int]] = {}
         for i, text in enumerate(texts):
@@ -104,11 +106,8 @@ class Parser:
             else:
                 sources[i] = source
         progress(len(results))
-        order = sorted(sources, key=lambda i: len(sources[i]))
-        for start in range(0, len(order), batch_size):
-            batch = order[start : start + batch_size]
-            found = self._search([sources[i] for i in batch], decoder or self.spec.decoder)
-            for i, hypotheses in zip(batch, found, strict=True):
+        for batch in _batches(sources, batch_size or len(texts), _BATCH_SUBWORDS[self._runtime.device.type]):
+            for i, hypotheses in zip(batch, self._search([sources[i] for i in batch], chosen), strict=True):
                 results[i] = self._result(texts[i], hypotheses, n_best)
             progress(len(batch))
         return [results[i] for i in range(len(texts))]
@@ -116,21 +115,24 @@ class Parser:
     def log_probability(
         self, sentences: Iterable[str], graphs: Iterable[penman.Graph], *, batch_size: int = 16
     ) -> list[float]:
-        """The log-probability of each graph, as it is laid out, given its sentence: as in `Result.score`."""
+        """The log-probability of each graph, as it is laid out, given its sentence.
+
+        It equals `Result.score`, unless search split a label into other sub-words than the tokenizer does.
+        """
         texts, graphs = _texts(sentences), list(graphs)
+        _require_positive(batch_size=batch_size)
         if len(texts) != len(graphs):
             raise DataError(f"{len(texts)} sentences against {len(graphs)} graphs")
-        scores: list[float] = []
-        for start in range(0, len(texts), batch_size):
-            examples = map(
-                self.example, texts[start : start + batch_size], graphs[start : start + batch_size]
-            )
-            with self._inference():
-                scores += self._runtime.log_likelihood(collate(list(examples))).tolist()
+        if not all(isinstance(graph, penman.Graph) for graph in graphs):
+            raise DataError("every sentence needs a penman.Graph; a blank or overlong input has none")
+        examples, scores = [*map(self.example, texts, map(self.spec.task.prepare, graphs))], []
+        with self._inference():
+            for start in range(0, len(examples), batch_size):
+                scores += self._runtime.log_likelihood(collate(examples[start : start + batch_size])).tolist()
         return scores
 
     def example(self, sentence: str, graph: penman.Graph) -> Example:
-        """A pair as the network learns it. One past the model's limits is a `DataError`."""
+        """A sentence and a prepared graph, as the network learns them. Past a limit, a `DataError`."""
         source = self._source(sentence)
         if source is None:
             raise DataError(f"the sentence has more than {self.max_source} sub-words")
@@ -178,6 +180,22 @@ class Parser:
 
 def _targets(spec: ParserSpec, graphs: Iterable[penman.Graph]) -> list[Target]:
     return [spec.form.encode(spec.task.prepare(graph), spec.task) for graph in graphs]
+
+
+def _batches(sources: Mapping[int, list[int]], sentences: int, subwords: int) -> list[list[int]]:
+    """The keys of sources of similar length, within both limits."""
+    batches: list[list[int]] = []
+    for i in sorted(sources, key=lambda i: len(sources[i])):
+        if not batches or len(batches[-1]) >= min(sentences, subwords // max(len(sources[i]), 8)):
+            batches.append([])
+        batches[-1].append(i)
+    return batches
+
+
+def _require_positive(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise DataError(f"{name} must be at least 1")
 
 
 def _texts(sentences: Iterable[str]) -> list[str]:

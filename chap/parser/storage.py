@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
@@ -14,6 +14,7 @@ from torch import Tensor
 from chap.errors import ModelError, SpecError
 from chap.files import replacing
 from chap.linearize import Subwords, Symbol, Tag, Vocabulary
+from chap.linearize.vocabulary import QUOTE
 from chap.models import Network, Shape
 from chap.parser.spec import ParserSpec
 from chap.parser.weights import adopt, fingerprint, inherit
@@ -29,7 +30,7 @@ class _Manifest(Spec):
     format: int
     spec: ParserSpec
     shape: Shape
-    start: tuple[int, ...]
+    start: tuple[NonNegativeInt, ...] = Field(min_length=1)
     added: tuple[tuple[str, str], ...]
     """The class and the text of each added token."""
     backbone_sha256: str | None = None
@@ -80,7 +81,9 @@ def load(folder: Path) -> tuple[ParserSpec, Vocabulary, Network]:
         subwords = Subwords(Tokenizer.from_file(str(folder / TOKENIZER)))
     except Exception as error:  # tokenizers raises nothing narrower
         raise _damaged(folder / TOKENIZER, error) from None
-    added = [Symbol(Tag[tag.upper()], text) for tag, text in manifest.added]
+    added = [Symbol(Tag[tag.upper()], text) for tag, text in manifest.added if tag.upper() in Tag.__members__]
+    if len(added) < len(manifest.added) or not {*manifest.spec.form.syntax.marks, QUOTE} <= {*added}:
+        raise _damaged(folder / MANIFEST, "its added tokens do not fit its form")
     vocabulary = Vocabulary(subwords, added, manifest.start, manifest.spec.task)
     if len(vocabulary) != manifest.shape.vocabulary:
         raise _damaged(folder / TOKENIZER, "it belongs to another model")

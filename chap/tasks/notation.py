@@ -15,9 +15,9 @@ from penman.model import Model
 MAX_DEPTH = 200
 """How deeply nodes may nest. Real corpora stay under 30, and penman recurses once or twice a level."""
 
-_BARE = r'[^ \t\r\n\v\f"()/:~]'
+_BARE = r'[^\s"()/:~]'
 _TOKEN = re.compile(
-    rf'\#.*|("[^"\\]*(?:\\.[^"\\]*)*"|:{_BARE}*|{_BARE}+|\S)(?:~(?:[a-z]\.?)?[0-9]+(?:,[0-9]+)*)?', re.ASCII
+    rf'\#.*|("[^"\\]*(?:\\.[^"\\]*)*"|:{_BARE}*|{_BARE}+|\S)(?:~(?:[a-z]\.?)?[0-9]+(?:,[0-9]+)*)?'
 )
 _FIELD = re.compile(r"(?:^|\s)::(\S+)")
 _SENTENCE_FIELDS = ("snt", "tok")
@@ -68,6 +68,8 @@ class _Entry:
     metadata: dict[str, str] = field(default_factory=dict)
     tokens: list[str] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)  # of each token
+    indent: int = 0  # of the graph's first line
+    spaced: bool = False  # whether blank lines stand inside the graph, and so end nothing
 
 
 class _Fault(Exception):
@@ -89,9 +91,13 @@ def _split(lines: Iterable[str]) -> Iterator[_Entry]:
                 entry.line = number
             entry.metadata |= fields
         elif line:
-            if _starts_another(line, entry.tokens, after_gap):
+            if _starts_another(raw, entry, after_gap):
                 yield entry
                 entry = _Entry(number)
+            if entry.tokens:
+                entry.spaced |= after_gap
+            else:
+                entry.indent = len(raw) - len(raw.lstrip())
             tokens = [token for token in _TOKEN.findall(line) if token]
             entry.tokens += tokens
             entry.lines += [number] * len(tokens)
@@ -100,10 +106,17 @@ def _split(lines: Iterable[str]) -> Iterator[_Entry]:
         yield entry
 
 
-def _starts_another(line: str, tokens: list[str], after_gap: bool) -> bool:
-    if not tokens or line[0] in ":/)" or tokens[-1][0] in ":/(":
+def _starts_another(raw: str, entry: _Entry, after_gap: bool) -> bool:
+    """Whether a line of graph text starts a new entry, judged by its brackets and then by its layout."""
+    first, tokens = raw.lstrip()[0], entry.tokens
+    if not tokens or first in ":/)":
         return False
-    return line[0] == "(" or after_gap or tokens.count("(") <= tokens.count(")")
+    outdented = len(raw) - len(raw.lstrip()) <= entry.indent
+    if tokens[-1][0] in ":/(":  # a value is due, so only a cut-off graph ends here
+        return outdented and after_gap and not entry.spaced
+    if tokens.count("(") <= tokens.count(")"):
+        return outdented or after_gap or raw.count("(") == raw.count(")") > 0
+    return outdented and (first == "(" or after_gap)
 
 
 def _metadata(comment: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Recipes: TOML files that say what to train, on what, and how."""
 
+import os
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 from chap.errors import SpecError
 from chap.files import PathLike, read_lines
+from chap.models import Backbone
 from chap.parser import ParserSpec, storage
 from chap.spec import Component, Spec, unknown
 from chap.train.corpora import Data
@@ -65,7 +67,7 @@ def _anchor(table: dict[str, Any], folder: Path) -> None:
     """Make the paths in a recipe absolute. What is malformed is left for validation to name."""
 
     def absolute(path: str) -> Path:
-        return (folder / Path(path).expanduser()).resolve()
+        return (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111 (pathlib's raises for an unknown user)
 
     def corpus(value: Any) -> Any:
         if isinstance(value, list):
@@ -90,10 +92,16 @@ def _override(annotation: Any, old: Any, keys: list[str], text: str) -> Any:
     family = annotation if isinstance(annotation, type) and issubclass(annotation, Component) else None
     if keys:
         table = old if isinstance(old, dict) else {"kind": old} if family and old else {}
+        if keys == ["path"]:  # another file is not the one that the download would bring
+            table = {key: value for key, value in table.items() if key != "download"}
         field = getattr(annotation, "model_fields", {}).get(keys[0])
         return {**table, keys[0]: _override(field and field.annotation, table.get(keys[0]), keys[1:], text)}
     if family and text in family.kinds():  # a new kind keeps the settings that it shares with the old one
-        settings = old.items() if isinstance(old, dict) else ()
+        settings = [*old.items()] if isinstance(old, dict) else []
+        if family is Backbone and isinstance(old, dict) and old.get("kind", family.default_kind) != text:
+            settings = [
+                (key, value) for key, value in settings if key != "name"
+            ]  # it names the old kind's weights
         return {key: value for key, value in settings if key in family.lookup(text).model_fields} | {
             "kind": text
         }

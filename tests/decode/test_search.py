@@ -56,7 +56,7 @@ def test_contract(kind):
 )
 def test_a_wide_beam_equals_exhaustive_search(name, budget):
     grammar = small_grammar(name)
-    for seed, found in enumerate(run(grammar, [0, 1], budget, "beam", width=10**6)):
+    for seed, found in enumerate(run(grammar, [0, 1], budget, "beam", width=10**6, margin=None)):
         everything = dict(exhaustive(grammar, seed, grammar.start(budget)))
         assert len(everything) > 50
         assert {each.moves: each.score for each in found} == pytest.approx(everything, abs=1e-4)
@@ -64,11 +64,11 @@ def test_a_wide_beam_equals_exhaustive_search(name, budget):
         assert name == "spring" or any(move.pointer > 0 for moves in everything for move in moves)
 
 
-@pytest.mark.parametrize("width", [1, 2, 4])
+@pytest.mark.parametrize(("width", "margin"), [(1, None), (2, None), (4, None), (4, 1.5)])
 @pytest.mark.parametrize("name", ["down-double-pointer", "up-pointer"])
-def test_a_narrow_beam_equals_a_plain_one(name, width):
+def test_a_narrow_beam_equals_a_plain_one(name, width, margin):
     grammar, seeds = small_grammar(name), range(8)
-    for seed, found in zip(seeds, run(grammar, seeds, 40, "beam", width=width), strict=True):
+    for seed, found in zip(seeds, run(grammar, seeds, 40, "beam", width=width, margin=margin), strict=True):
         beam, done = [(0.0, (), grammar.start(40))], []
         while beam:
             longer = [
@@ -77,6 +77,7 @@ def test_a_narrow_beam_equals_a_plain_one(name, width):
                 for move, gain in gains(grammar, seed, prefix, moves).items()
             ]
             best = sorted(longer, key=lambda each: -each[0])[: width - len(done)]
+            best = [each for each in best if best[0][0] - each[0] <= (margin or math.inf)]
             done += [moves for _, moves, prefix in best if prefix.state.finished]
             beam = [each for each in best if not each[2].state.finished]
         assert {each.moves for each in found} == set(done)

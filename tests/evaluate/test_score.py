@@ -40,6 +40,17 @@ def test_awkward_pairs(case):
     assert score(*ours).smatch == score(*by_penman).smatch == Counts(**case["counts"])
 
 
+@pytest.mark.parametrize(
+    ("predicted", "gold"),
+    [
+        ("(a / x :consist (b / y))", "(a / x :consist-of-of (b / y))"),
+        ("(a / x :ARG0-of-of (b / y))", "(a / x :ARG0 (b / y))"),
+    ],
+)
+def test_just_one_of_is_removed(predicted, gold):
+    assert score([decode(predicted)], [decode(gold)]).smatch == (3, 4, 4)
+
+
 def test_every_metric_on_a_worked_pair():
     assert score([PREDICTED], [GOLD]).metrics == {
         "smatch": (10, 14, 14),  # misses go-02, :ARG1, :polarity and :wiki

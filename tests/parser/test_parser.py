@@ -14,7 +14,7 @@ from chap.models import Adapter
 from chap.tasks import AMR, same_graph, sentence_of
 from chap.tasks.notation import read_entries
 from chap.testing import check_graph, check_parser, tiny_parser
-from tests.helpers import FORMS, SAMPLE, TOY
+from tests.helpers import FORMS, SAMPLE, TOY, decode
 
 SENTENCES = [sentence_of(graph) for graph in AMR().read(SAMPLE / "dev.txt")]
 
@@ -82,8 +82,18 @@ def test_log_probability_is_the_score_of_search(parser):
     assert parser.log_probability(["Unseen 茶"], [TOY[2]])[0] < min(scores)
 
 
+def test_log_probability_ignores_what_the_model_never_writes(parser):
+    plain, linked = (
+        decode(f'(c / city {wiki} :name (n / name :op1 "Rome"))') for wiki in ("", ':wiki "Rome"')
+    )
+    assert parser.log_probability(["Rome"], [plain]) == parser.log_probability(["Rome"], [linked])
+    for graphs, size in [([None], 1), ([plain], -1), ([], 1)]:
+        with pytest.raises(DataError):
+            parser.log_probability(["Rome"], graphs, batch_size=size)
+
+
 def test_n_best_graphs_are_distinct_though_samples_repeat(parser):
-    for decoder in (Decoder.named("beam", width=8), Decoder.named("sample", count=60)):
+    for decoder in (Decoder.named("beam", width=8, margin=None), Decoder.named("sample", count=60)):
         [best] = parser.parse(SENTENCES[:1], decoder=decoder, n_best=5)
         graphs = [result.graph for result in (best, *best.alternatives)]
         assert len(graphs) == 5
@@ -120,6 +130,16 @@ def test_a_cut_or_missing_file_is_named(smoke, tmp_path, name):
         Parser.load(path.parent)
     path.unlink()
     with pytest.raises(ModelError, match=f"has no {name}"):
+        Parser.load(path.parent)
+
+
+@pytest.mark.parametrize(
+    "edit", [{"start": []}, {"added": [["nope", "("]]}, {"spec": {"mask": "up"}}, {"spec": 1}]
+)
+def test_a_manifest_that_does_not_fit_is_refused(smoke, tmp_path, edit):
+    path = shutil.copytree(smoke, tmp_path / "model") / "chap.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), **edit}))
+    with pytest.raises(ModelError, match=r"chap\.json"):
         Parser.load(path.parent)
 
 

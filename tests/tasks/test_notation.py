@@ -49,6 +49,29 @@ def test_entries_without_comments_are_told_apart():
     assert kinds == [penman.Graph, Malformed, penman.Graph, Malformed, penman.Graph, Malformed, Malformed]
 
 
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "(b / y\n  :ARG0 (d / w)\n  (e / f))",
+        "(b / y\n  :ARG0 (d / w))\n  foo\n  :ARG1 (e / f))",
+        "(b / y\n  :ARG0",
+        "(b / y\n  :ARG0 (",
+        "(b /",
+    ],
+)
+@pytest.mark.parametrize("comment", ["", "# ::snt A sentence.\n"])
+def test_a_broken_or_cut_off_graph_is_one_entry(broken, comment):
+    entries = read("\n\n".join(comment + text for text in ["(a / x)", broken, "(c / z)"]))
+    assert [type(entry) for entry in entries] == [penman.Graph, Malformed, penman.Graph]
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u2003", "\n", "\n\n  "])
+def test_any_spacing_reads_the_same(space):
+    assert read(f'(a / x :ARG0{space}(b / y{space}:op1 "1\xa02"))') == [
+        decode('(a / x :ARG0 (b / y :op1 "1\xa02"))')
+    ]
+
+
 def test_a_sentence_runs_to_the_end_of_its_line():
     [graph] = read("# ::id 1 ::date today\n# ::snt Call std::sort ::twice.\n(c / call-01)")
     assert graph.metadata == {"id": "1", "date": "today", "snt": "Call std::sort ::twice."}

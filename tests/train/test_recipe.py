@@ -34,6 +34,13 @@ def test_overrides_reach_any_field():
     assert (recipe.train.rate, recipe.data.test, recipe.description) == (0.01, None, "a=b")
 
 
+def test_an_override_leaves_nothing_behind_that_contradicts_it():
+    overrides = ["data.train.path=mine.txt", "model.backbone.name=facebook/bart-large", "model.backbone=t5"]
+    recipe = Recipe.load("little-prince", overrides)
+    assert recipe.data.train[0].locate().name == "mine.txt"
+    assert (recipe.model.backbone.name, recipe.model.backbone.dropout) == ("google/flan-t5-small", 0.2)
+
+
 def test_a_new_kind_keeps_the_settings_that_it_shares():
     assert Recipe.load("smoke", ["model.adapter=pipeline"]).model.adapter == Adapter.named(
         "pipeline", width=32
