@@ -58,7 +58,7 @@ class _Heads(nn.Module):
 
 
 class Attention(_Heads):
-    """Self-attention with no output projection. It keeps its keys and values in the cache, if there is one."""
+    """Self-attention with no output projection. Its keys and values go in the cache, if there is one."""
 
     def __init__(
         self,

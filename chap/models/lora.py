@@ -14,7 +14,7 @@ from chap.spec import Spec
 
 
 class Lora(Spec):
-    """Learn the update in each linear layer of the backbone. Norms, added tokens and adapters learn in full."""
+    """Updates each linear layer of the backbone. Norms, added tokens and adapters learn in full."""
 
     rank: PositiveInt = 32
     scale: PositiveFloat = 2

@@ -202,7 +202,7 @@ class Network(nn.Module):
         return terms.view_as(batch.tokens).sum(1)
 
     def inherit(self, weights: Mapping[str, Tensor], origins: Sequence[Sequence[int]] = ()) -> None:
-        """Load a backbone's or a trained model's weights. Each last id starts from the mean of its `origins`."""
+        """Load a backbone's or a model's weights. Each last id starts from the mean of its `origins`."""
         own = self.shape.vocabulary - len(origins)
         state = dict(weights)
         for name, rows in weights.items():

@@ -47,8 +47,9 @@ def for_inference(network: Network, device: torch.device, precision: str) -> Net
     pack = bf16 and device.type == "cpu"
     with torch.no_grad():
         for module in network.modules():  # the copy takes these in place of the originals
-            if isinstance(module, Updated) or (pack and type(module) in (nn.Linear, OutputLayer)):
-                linear = module.merged() if isinstance(module, Updated) else module
-                shared[id(module)] = RoundedLinear(linear) if pack else linear
+            if isinstance(module, Updated):
+                shared[id(module)] = RoundedLinear(module.merged()) if pack else module.merged()
+            elif pack and isinstance(module, nn.Linear) and type(module) in (nn.Linear, OutputLayer):
+                shared[id(module)] = RoundedLinear(module)
     fast = copy.deepcopy(network, shared).eval().to(device)
     return fast.bfloat16() if bf16 and not pack else fast

@@ -14,7 +14,7 @@ from chap.parser.spec import ParserSpec
 def inherit(
     spec: ParserSpec, shape: Shape, vocabulary: Vocabulary, weights: Mapping[str, Tensor], known: int
 ) -> Network:
-    """A network for a vocabulary, from weights that cover its first `known` ids. The other parts are fresh."""
+    """A network for a vocabulary, from weights that cover its first `known` ids. The rest is fresh."""
     own = vocabulary.subwords.pretrained
     network = spec.network(
         shape.model_copy(update={"vocabulary": len(vocabulary), "added": len(vocabulary) - own})

@@ -8,7 +8,7 @@ import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.strategies import DDPStrategy, ModelParallelStrategy, Strategy
-from torch import Tensor, nn
+from torch import Tensor
 
 from chap.errors import TrainingError
 from chap.models.layers import EncoderLayer
@@ -34,7 +34,7 @@ def launch(settings: Training) -> Fabric:
             _shard, data_parallel_size=settings.processes, tensor_parallel_size=1
         )
     elif settings.processes > 1:
-        strategy = DDPStrategy(gradient_as_bucket_view=True, broadcast_buffers=False)
+        strategy = DDPStrategy(gradient_as_bucket_view=True)
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)  # the run says what it uses
     try:
         fabric = Fabric(
@@ -77,7 +77,7 @@ def whole(tensor: Tensor) -> Tensor:
     return full().detach() if full else tensor.detach()
 
 
-def sharded_like(tensor: Tensor, weight: nn.Parameter) -> Tensor:
+def sharded_like(tensor: Tensor, weight: Tensor) -> Tensor:
     """The inverse of `whole`, for a tensor of a weight's shape."""
     if not hasattr(weight, "device_mesh"):
         return tensor.to(weight.device)

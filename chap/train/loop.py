@@ -35,7 +35,7 @@ class Trainer:
         self.step, self.steps = 0, settings.total_steps(len(batches.epoch(*self._data, 0)))
         self._model = self._set_up()
         self._learnt = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
-        self._weights = list(self._learnt.values())
+        self._weights: list[Tensor] = list(self._learnt.values())
         self._optimizer = torch.optim.AdamW(
             self._weights, settings.rate, weight_decay=settings.weight_decay, fused=True
         )
@@ -108,7 +108,7 @@ class Trainer:
         return loss.detach()
 
     def _seed(self) -> None:
-        """Dropout depends on the seed, the step and the process alone, so a checkpoint needs no random state."""
+        """Dropout depends only on the seed, step and process, so a checkpoint needs no random state."""
         seed = hash((self.settings.seed, self.step, self.fabric.global_rank)) % 2**63
         torch.default_generator.manual_seed(seed)
         if self.fabric.device.type == "cuda":

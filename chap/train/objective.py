@@ -16,7 +16,7 @@ _ROWS = 16  # of logits at a time, which then stay in the processor's cache
 
 
 class Shortlist(nn.Module):
-    """A sampled softmax: every id of the training data, and a fresh sample that stands in for all the others."""
+    """A sampled softmax: every id of the training data, and a fresh sample that stands for the others."""
 
     seen: Tensor
     others: Tensor

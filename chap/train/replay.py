@@ -1,4 +1,4 @@
-"""CUDA graphs. A step has some thousand small kernels, and a GPU runs them faster than Python launches them."""
+"""CUDA graphs. A step has thousands of small kernels, which a GPU runs faster than Python launches them."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -140,9 +140,8 @@ class _Run:
         best = latest["dev"] == max(self.scores)
         if best and self.fabric.is_global_zero:
             parser.save(self.folder.path)
-        self.say(
-            f"step {latest['step']}: loss {latest['loss']:.3f}, dev Smatch {100 * latest['dev']:.1f}{', kept' * best}"
-        )
+        score = f"dev Smatch {100 * latest['dev']:.1f}{', kept' if best else ''}"
+        self.say(f"step {latest['step']}: loss {latest['loss']:.3f}, {score}")
 
     def evaluate(
         self, parser: Parser, gold: Sequence[penman.Graph], decoder: Decoder | None = None
@@ -176,6 +175,7 @@ class _Run:
             self.say(f"{name} Smatch {100 * (scores[name].f1 or 0):.1f} on {len(gold)} sentences")
         if self.fabric.is_global_zero:
             self.folder.finish(results, predictions)
+        self.fabric.barrier()
         self.say(f"the model is in {self.folder.path}")
         return Outcome(parser, scores["dev"], scores.get("test"))
 

@@ -36,7 +36,7 @@ class Training(Spec):
     pointer_weight: NonNegativeFloat = 0.075
     label_smoothing: Share = 0
     softmax_samples: PositiveInt | None = None
-    """Train against the ids in the data and this many others, drawn anew each step. By default, against all."""
+    """Train against the ids in the data and this many others, drawn each step. By default, against all."""
     average: Share = 0
     """The decay of a moving average of the weights, which is then what is validated and kept."""
 
