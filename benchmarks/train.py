@@ -14,7 +14,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from random import Random
 from tempfile import TemporaryDirectory
 
 import torch
@@ -29,13 +28,14 @@ from chap.train import Recipe, Trainer, batches
 PAPER = ["model.lora=null", "train.batch_sentences=16", "train.batch_tokens=null", "train.average=0"]
 PAPER += ["train.softmax_samples=null"]
 PLAIN = ["model.lora=null", "model.mask=causal", "model.form=spring", "model.adapter=none"]
-ROWS = {
-    "transformers": ("little-prince-1.6/train.txt", PLAIN),
-    "chap": ("little-prince-1.6/train.txt", []),
-    "transformers_16_sentences": ("little-prince-1.6/train.txt", PAPER + PLAIN),
-    "chap_paper_setting": ("little-prince-1.6/train.txt", PAPER),
-    "transformers_bio": ("bio-0.8/train-part.txt", PLAIN),
-    "chap_bio": ("bio-0.8/train-part.txt", []),
+PRINCE, BIO = "little-prince-1.6/train.txt", "bio-0.8/train-part.txt"
+ROWS = {  # the corpus; on a CPU, one in how many sentences is timed, by length; the overrides
+    "transformers": (PRINCE, 1, PLAIN),
+    "chap": (PRINCE, 1, []),
+    "transformers_16_sentences": (PRINCE, 5, PAPER + PLAIN),
+    "chap_paper_setting": (PRINCE, 5, PAPER),
+    "transformers_bio": (BIO, 16, PLAIN),
+    "chap_bio": (BIO, 16, []),
 }
 
 
@@ -65,27 +65,23 @@ def plain_update(recipe, size, device):
 
 
 def measure(row, overrides):
-    """Sentences a second and peak memory. A CPU takes a sample that spans the lengths of the corpus."""
-    path, changes = ROWS[row]
+    """Sentences a second, and the peak memory of the steps."""
+    path, every, changes = ROWS[row]
     recipe = Recipe.load("little-prince", [*changes, *overrides, "train.precision=bf16"])
     task, device = recipe.model.task, "cuda" if torch.cuda.is_available() else "cpu"
-    graphs = [task.prepare(graph) for graph in task.read(Path(os.environ["CHAP_DATA"], path))]
+    graphs = [task.prepare(graph) for graph in task.read(Path(os.environ.get("CHAP_DATA", "."), path))]
     parser = Parser.build(recipe.model, graphs)
-    if device == "cpu":  # whole runs of similar length, so that the sample is padded as the corpus is
-        graphs.sort(key=lambda graph: len(graph.triples))
-        every = 20 if "bio" in row else 5
-        graphs = [graph for i, graph in enumerate(graphs) if i // (200 // every) % every == every // 2]
+    graphs.sort(key=lambda graph: len(graph.triples))
     examples = [parser.example(sentence_of(graph), graph) for graph in graphs]
     if row.startswith("chap"):
         update = Trainer(parser.network.train(), examples, recipe.train).update
     else:
         size, parser = len(parser.vocabulary), None
         update = plain_update(recipe, size, device)
+    examples = examples[every // 2 :: every] if device == "cpu" else examples
     epochs = [batches.epoch(examples, [1] * len(examples), recipe.train, number) for number in range(3)]
-    warm_up = (
-        Random(0).sample(epochs[0], 4) if device == "cpu" else epochs[0] + epochs[1] * row.startswith("chap")
-    )
-    [update(batch) for batch in warm_up][-1].item()
+    warm_up = epochs[0][:3] if device == "cpu" else epochs[0] + epochs[1] * row.startswith("chap")
+    [update(batch).detach() for batch in warm_up][-1].item()
     start = time.perf_counter()
     [update(batch).detach() for batch in epochs[2]][-1].item()
     seconds = time.perf_counter() - start

@@ -187,7 +187,7 @@ class Network(nn.Module):
         scored = states.flatten(0, 1).index_select(0, batch.predict)
         logits = self.output(scored) if among is None else self.output(scored, among)
         if pointed is None:
-            return Output(logits, states.new_zeros(0, states.shape[1]))
+            return Output(logits, torch.zeros(len(batch.point), states.shape[1], device=states.device))
         return Output(logits, pointed.flatten(0, 1).index_select(0, batch.point))
 
     def log_likelihood(self, batch: Batch) -> Tensor:

@@ -65,8 +65,11 @@ def save(folder: Path, spec: ParserSpec, vocabulary: Vocabulary, network: Networ
         replacing(folder / WEIGHTS) as weights_file,
     ):
         manifest_file.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
-        vocabulary.subwords.tokenizer.save(str(tokenizer_file), pretty=False)
-        save_file(weights, weights_file)
+        tokenizer_file.write_text(vocabulary.subwords.tokenizer.to_str(), encoding="utf-8")
+        try:
+            save_file(weights, weights_file)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
 
 
 def read_spec(folder: Path) -> ParserSpec:

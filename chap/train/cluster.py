@@ -20,11 +20,8 @@ T = TypeVar("T")
 
 def launch(settings: Training) -> Fabric:
     """Fabric as the settings ask. It joins the processes of torchrun or SLURM, or else starts its own."""
-    device, started = choose_device(settings.device), os.environ.get("WORLD_SIZE")
-    if started and int(started) != settings.processes:
-        raise TrainingError(
-            f"{started} processes run, but train.devices times train.nodes is {settings.processes}"
-        )
+    device = choose_device(settings.device)
+    _require_processes(settings, int(os.environ.get("WORLD_SIZE", settings.processes)))
     first = device.index or 0
     if device.type == "cuda":
         choose_device(f"cuda:{first + settings.devices - 1}")
@@ -52,7 +49,14 @@ def launch(settings: Training) -> Fabric:
         fabric.launch()
     except ValueError as error:  # the launcher and the settings disagree
         raise TrainingError(f"{error} (set train.devices and train.nodes)") from None
+    _require_processes(settings, fabric.world_size)
     return fabric
+
+
+def _require_processes(settings: Training, running: int) -> None:
+    if running != settings.processes:
+        wanted = f"train.devices times train.nodes is {settings.processes}"
+        raise TrainingError(f"the launcher runs {running} processes, but {wanted}")
 
 
 def _shard(model: Any, mesh: Any) -> Any:

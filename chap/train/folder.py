@@ -39,30 +39,41 @@ class RunFolder:
 
     def __init__(self, path: Path, recipe: Recipe) -> None:
         self.path, self._recipe = path, recipe.model_dump_json(indent=1)
+        self._require_usable()
+
+    def _require_usable(self) -> None:
+        path = self.path
         if path.exists() and not path.is_dir():
             raise TrainingError(f"{path} is a file; the output must be a folder")
         if not (path / RECIPE).exists():
-            for name in _WRITTEN:
-                if (path / name).exists():
-                    raise TrainingError(
-                        f"{path} already holds {name}, which would be lost; choose another folder"
-                    )
+            if found := [name for name in _WRITTEN if (path / name).exists()]:
+                raise TrainingError(
+                    f"{path} already holds {found[0]}, which would be lost; choose another folder"
+                )
         elif (path / RESULTS).exists():
             raise TrainingError(f"{path} holds a finished run; choose another folder, or delete this one")
-        elif (path / RECIPE).read_bytes() != self._recipe.encode():
+        elif (path / RECIPE).read_bytes() != self._recipe.encode() and self._has_progress:
             raise TrainingError(
                 f"{path} holds a run of another recipe (see its {RECIPE}); choose another folder"
             )
 
+    @property
+    def _has_progress(self) -> bool:
+        return (self.path / CHECKPOINT).exists() or (self.path / storage.WEIGHTS).exists()
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Record the recipe and the versions, and keep any second run out."""
-        write_text(self.path / RECIPE, self._recipe)
+        """Keep any second run out, and record the recipe and the versions."""
         try:
+            self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock", timeout=0).acquire()
         except Timeout:
             raise TrainingError(f"another process is training in {self.path}") from None
+        except OSError as error:
+            raise TrainingError(f"cannot write in {self.path}: {error.strerror}") from None
         with lock:
+            self._require_usable()  # again, as another run may have come and gone
+            write_text(self.path / RECIPE, self._recipe)
             versions = {
                 name: each.version for each in distributions() if (name := each.name.lower()) in _LIBRARIES
             }
@@ -81,8 +92,11 @@ class RunFolder:
 
     def save(self, checkpoint: Mapping[str, Any], curves: Sequence[Mapping[str, float]]) -> None:
         """Replace the checkpoint, and the curves that lead up to it."""
-        with replacing(self.path / CHECKPOINT) as draft, draft.open("wb") as file:
-            torch.save(checkpoint, file)
+        with replacing(self.path / CHECKPOINT) as draft:
+            try:
+                torch.save(checkpoint, draft)
+            except RuntimeError as error:
+                raise OSError("the disk may be full") from error
         table = csv.DictWriter(text := io.StringIO(), ["step", "rate", "loss", "dev"], lineterminator="\n")
         table.writeheader()
         table.writerows(curves)

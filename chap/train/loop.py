@@ -14,7 +14,7 @@ from chap.parser.examples import Example, collate
 from chap.parser.runtime import uses_bf16
 from chap.train import batches
 from chap.train.cluster import launch, sharded_like, whole
-from chap.train.objective import Objective, Shortlist, rate_factor, shares
+from chap.train.objective import Objective, rate_factor, totals
 from chap.train.replay import Replay
 from chap.train.settings import Training
 
@@ -54,9 +54,7 @@ class Trainer:
             stack.recompute = settings.activation_checkpointing
             for layer in stack.layers if settings.compile else ():
                 layer.compile(dynamic=True)
-        samples = settings.softmax_samples
-        shortlist = Shortlist(network.shape, self._data[0], samples) if samples else None
-        model = self.fabric.setup_module(Objective(network, settings.label_smoothing, shortlist))
+        model = self.fabric.setup_module(Objective(network, self._data[0], settings))
         if uses_bf16(settings.precision, self.fabric.device) and settings.strategy != "fsdp":
             for module in network.modules():
                 if isinstance(module, Updated):
@@ -78,14 +76,13 @@ class Trainer:
         settings, fabric = self.settings, self.fabric
         self.step += 1
         self._seed()
-        scale = shares(examples, settings.pointer_weight) * fabric.world_size  # gradients are averaged
+        counts, parts = totals(examples), fabric.world_size * settings.accumulate
         losses, round_within = [], self.network.shape.positions if self._replay else 0
         for turn in range(settings.accumulate):
-            part = examples[
-                turn * fabric.world_size + fabric.global_rank :: fabric.world_size * settings.accumulate
-            ]
-            # A process that is left without examples must still take part, so it runs one for nothing.
-            tensors = [*collate(part or examples[:1], round_within), scale * bool(part)]
+            part = examples[turn * fabric.world_size + fabric.global_rank :: parts]
+            # Gradients are averaged over processes. One that has no examples must still run, for nothing.
+            factor = torch.tensor(fabric.world_size if part else 0)
+            tensors = [*collate(part or examples[:1], round_within), counts, factor]
             if self._replay:
                 losses.append(self._replay(tensors))
             else:
@@ -103,7 +100,8 @@ class Trainer:
         return torch.stack(losses).sum()
 
     def _backward(self, tensors: Sequence[Tensor]) -> Tensor:
-        loss = self._model(Batch(*tensors[:-1]), tensors[-1])
+        *batch, counts, factor = tensors
+        loss = self._model(Batch(*batch), counts).float() * factor
         self.fabric.backward(loss)
         return loss.detach()
 

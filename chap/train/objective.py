@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from chap.linearize import NO_POINTER
 from chap.models import Batch, Network, Output, Shape
 from chap.parser.examples import Example
+from chap.train.settings import Training
 
 _ROWS = 16  # of logits at a time, which then stay in the processor's cache
 
@@ -49,28 +50,31 @@ class Shortlist(nn.Module):
 class Objective(nn.Module):
     """A network with its loss, as one module, so that Fabric sees a scalar and never copies the logits."""
 
-    def __init__(self, network: Network, smoothing: float = 0, shortlist: Shortlist | None = None) -> None:
+    def __init__(self, network: Network, examples: Sequence[Example], settings: Training) -> None:
         super().__init__()
-        self.network, self.smoothing, self.shortlist = network, smoothing, shortlist
+        self.network, self.settings, samples = network, settings, settings.softmax_samples
+        self.shortlist = Shortlist(network.shape, examples, samples) if samples else None
 
-    def forward(self, batch: Batch, shares: Tensor) -> Tensor:
-        """The summed losses on tokens and on pointers, each times its share. Forced moves carry none."""
+    def forward(self, batch: Batch, totals: Tensor) -> Tensor:
+        """This batch's part of a step's mean loss on a token, plus a weight times that on a pointer."""
         if self.shortlist is None:
             (logits, pointers), labels = self.network(batch), batch.next_tokens
         else:
             (logits, pointers), labels = self.shortlist(self.network, batch)
+        smoothing = self.settings.label_smoothing
         if logits.is_cpu:
-            tokens = _CrossEntropy.apply(logits, labels, self.smoothing)
+            tokens = _CrossEntropy.apply(logits, labels, smoothing)
         else:
-            tokens = F.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=self.smoothing)
-        return shares[0] * tokens + shares[1] * F.nll_loss(pointers, batch.next_pointers, reduction="sum")
+            tokens = F.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=smoothing)
+        pointed = F.nll_loss(pointers, batch.next_pointers, reduction="sum")
+        return tokens / totals[0] + self.settings.pointer_weight * pointed / totals[1]
 
 
-def shares(examples: Sequence[Example], pointer_weight: float) -> Tensor:
-    """What makes the loss of a step its mean on a token, plus the weight times its mean on a pointer."""
+def totals(examples: Sequence[Example]) -> Tensor:
+    """How many tokens and pointers a step scores. They are integers, which mixed precision leaves alone."""
     tokens = sum(len(example.scored) for example in examples)
     pointers = sum(len(example.pointers) - example.pointers.count(NO_POINTER) for example in examples)
-    return torch.tensor([1 / tokens, pointer_weight / max(pointers, 1)], dtype=torch.float64)
+    return torch.tensor([tokens, max(pointers, 1)])
 
 
 class _CrossEntropy(torch.autograd.Function):

@@ -55,7 +55,13 @@ class Recipe(Spec):
         if recipe.train.start_from is None:
             return recipe
         trained = storage.read_spec(Path(recipe.train.start_from)).model_dump()
-        return cls.check(changed({**table, "model": trained | table.get("model", {})}))
+        for field, value in table.get("model", {}).items():
+            old = trained[field]
+            both_tables = isinstance(old, dict) and isinstance(value, dict)
+            trained[field] = (
+                old | value if both_tables and value.get("kind") in (None, old.get("kind")) else value
+            )
+        return cls.check(changed({**table, "model": trained}))
 
 
 def builtin_recipes() -> dict[str, Path]:

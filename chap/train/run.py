@@ -5,7 +5,9 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from hashlib import sha256
 from pathlib import Path
+from statistics import fmean
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -17,7 +19,7 @@ from chap.errors import Interrupted, TrainingError
 from chap.evaluate import Counts
 from chap.files import PathLike, printable
 from chap.parser import Parser
-from chap.parser.weights import adopt
+from chap.parser.weights import adopt, fingerprint
 from chap.progress import console, progress_bar
 from chap.tasks import sentence_of
 from chap.train.cluster import gather, launch
@@ -56,7 +58,9 @@ class _Run:
         self.fabric = launch(self.settings)
         self.quiet = quiet or not self.fabric.is_global_zero
         self.parser, examples, weights = prepare(recipe, self.say)
-        self.data_hash = hash(tuple((*each.source, *each.tokens, *each.pointers) for each in examples))
+        dev = [(sentence_of(graph), graph.triples) for graph in self.gold["dev"]]
+        inputs = [[each[:3] for each in examples], dev, fingerprint(self.parser.network)]
+        self.inputs = sha256(repr(inputs).encode()).hexdigest()  # what a checkpoint relies on, and lacks
         self.trainer = Trainer(self.parser.network, examples, self.settings, weights, self.fabric)
         self.curves: list[dict[str, float]] = []
         where = f"{self.fabric.world_size} x {self.fabric.device.type}"
@@ -77,9 +81,9 @@ class _Run:
 
     def resume(self) -> None:
         if checkpoint := self.folder.checkpoint():
-            if checkpoint["data"] != self.data_hash:
+            if checkpoint["inputs"] != self.inputs:
                 raise TrainingError(
-                    f"the training data has changed since the run in {self.folder.path} began"
+                    f"the backbone or the data has changed since the run in {self.folder.path} began"
                 )
             self.trainer.restore(checkpoint["trainer"])
             self.curves = checkpoint["curves"]
@@ -94,6 +98,9 @@ class _Run:
         losses, saved = [], monotonic()
         with _signals() as received, progress_bar(self.quiet) as bar:
             row = bar.add_task("training", total=trainer.steps, completed=trainer.step)
+            if trainer.step in checks and "dev" not in self.curves[-1]:  # a signal came before it
+                self.validate()
+                self.save()
             for loss in () if self.out_of_patience else trainer.run():
                 losses.append(loss)
                 bar.advance(row)
@@ -103,32 +110,36 @@ class _Run:
                     and not (received and alone_on_cpu)
                 ):
                     continue
-                overdue = monotonic() - saved >= 60 * settings.checkpoint_minutes
-                reports = gather(
-                    self.fabric, (torch.stack(losses).mean().item(), overdue, max(received, default=0))
-                )
-                means, overdues, stops = zip(*reports, strict=True)
-                self.record(sum(means) / len(means))
+                self.record(fmean(gather(self.fabric, torch.stack(losses).mean().item())))
                 bar.update(row, description=f"loss {self.curves[-1]['loss']:.3f}")
                 losses.clear()
-                if trainer.step in checks:
+                if trainer.step in checks and not self.agreed(max(received, default=0)):
                     self.validate()
-                if trainer.step in checks or any(overdues) or any(stops):
+                stop = self.agreed(max(received, default=0))
+                if (
+                    stop
+                    or trainer.step in checks
+                    or self.agreed(monotonic() - saved >= 60 * settings.checkpoint_minutes)
+                ):
                     self.save()
                     saved = monotonic()
-                if any(stops):
-                    raise Interrupted(f"saved at step {trainer.step}; the same command resumes", max(stops))
+                if stop:
+                    raise Interrupted(f"saved at step {trainer.step}; the same command resumes", stop)
                 if self.out_of_patience:
                     self.say(f"stopping early: no better in {settings.patience} validations")
                     break
 
+    def agreed(self, value: int) -> int:
+        """The highest value among the processes, so that all take the same turn."""
+        return max(gather(self.fabric, value))
+
     def record(self, loss: float) -> None:
         trainer = self.trainer
         if not math.isfinite(loss) or not trainer.gradient_norms.isfinite():
-            cause = "its gradient is not finite" if math.isfinite(loss) else "it is not finite"
             raise TrainingError(
-                f"by step {trainer.step}, at rate {trainer.rate:.2g}, the loss is {loss:.3g} and {cause}. "
-                "The last good checkpoint stays. Try a lower train.rate, or train.precision=fp32."
+                f"by step {trainer.step}, at rate {trainer.rate:.2g}, the "
+                f"{'gradient' if math.isfinite(loss) else 'loss'} is not finite. What was saved before is "
+                "unharmed. Try a lower train.rate or train.precision=fp32, in another folder."
             )
         self.curves.append({"step": trainer.step, "rate": trainer.rate, "loss": loss})
 
@@ -157,7 +168,7 @@ class _Run:
         return "".join(f"{entries[i % world][i // world]}\n\n" for i in range(len(gold))), Counts.total(parts)
 
     def save(self) -> None:
-        checkpoint = {"trainer": self.trainer.state(), "curves": self.curves, "data": self.data_hash}
+        checkpoint = {"trainer": self.trainer.state(), "curves": self.curves, "inputs": self.inputs}
         if self.fabric.is_global_zero:
             self.folder.save(checkpoint, self.curves)
         self.fabric.barrier()

@@ -11,7 +11,7 @@ from chap.parser.examples import Example, collate
 from chap.tasks import sentence_of
 from chap.testing import tiny_parser
 from chap.train import Trainer, Training, batches
-from chap.train.objective import Objective, Shortlist, shares
+from chap.train.objective import Objective, totals
 from tests.helpers import TOY, decode
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -38,7 +38,7 @@ def test_the_loss_and_its_gradient_equal_the_plain_formula(smoothing, lora):
     logits, pointers = network(batch)
     plain = F.cross_entropy(logits, batch.next_tokens, label_smoothing=smoothing)
     plain = plain + 0.075 * F.nll_loss(pointers, batch.next_pointers)
-    ours = Objective(network, smoothing)(batch, shares(examples, 0.075))
+    ours = Objective(network, examples, Training(label_smoothing=smoothing))(batch, totals(examples))
     assert ours.item() == pytest.approx(plain.item())
     torch.testing.assert_close(torch.autograd.grad(ours, learnt), torch.autograd.grad(plain, learnt))
 
@@ -46,11 +46,10 @@ def test_the_loss_and_its_gradient_equal_the_plain_formula(smoothing, lora):
 @pytest.mark.parametrize("lora", [None, {"rank": 2}])
 def test_a_sampled_softmax_estimates_the_whole_one(lora):
     parser, examples = toy(lora=lora)
-    network, inputs = parser.network, (collate(examples), shares(examples, 0.075))
+    network, inputs = parser.network, (collate(examples), totals(examples))
     network.output.bias.data.zero_()  # so that the ids outside the data hold most of the probability
     whole, everything, sampled = (
-        Objective(network, shortlist=samples and Shortlist(network.shape, examples, samples))
-        for samples in (None, 10**6, 60)
+        Objective(network, examples, Training(softmax_samples=samples)) for samples in (None, 10**6, 60)
     )
     torch.manual_seed(0)
     draws = torch.stack([sampled(*inputs) for _ in range(30)])
@@ -80,12 +79,14 @@ def test_only_free_moves_are_scored():
         assert parser.vocabulary.ids[parser.grammar.syntax.tail[1]] not in batch.next_tokens
 
 
-def test_a_rounded_batch_has_the_same_loss():
-    parser, examples = toy()
+@pytest.mark.parametrize("coref", ["pointer", "inline"])
+def test_a_rounded_batch_has_the_same_loss(coref):
+    parser, examples = toy(form={"coref": coref})
     sums = []
     for batch in (collate(examples), collate(examples, round_within=1024)):
         logits, pointers = parser.network(batch)
-        sums.append(F.cross_entropy(logits, batch.next_tokens) + F.nll_loss(pointers, batch.next_pointers))
+        pointed = F.nll_loss(pointers, batch.next_pointers, reduction="sum")
+        sums.append(F.cross_entropy(logits, batch.next_tokens) + pointed)
     assert len(batch.tokens) == 6 and batch.source.shape == batch.tokens.shape
     torch.testing.assert_close(*sums)
 
@@ -104,7 +105,9 @@ def test_recomputing_activations_changes_nothing(device):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("settings", [{}, {"compile": True}], ids=["replayed", "compiled"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"compile": True}, {"softmax_samples": 10**6}], ids=["replayed", "compiled", "listed"]
+)
 def test_the_gpu_takes_the_same_steps_as_the_cpu(settings):
     assert losses(device="cuda", **settings) == pytest.approx(losses(), rel=1e-3)
 
@@ -112,7 +115,11 @@ def test_the_gpu_takes_the_same_steps_as_the_cpu(settings):
 @pytest.mark.cuda
 def test_a_step_does_not_wait_for_the_gpu():
     parser, examples = toy(0.1)
-    steps = Trainer(parser.network, examples, Training(steps=9, rate=1e-12, device="cuda")).run()
+    steps = Trainer(
+        parser.network,
+        examples,
+        Training(steps=9, rate=1e-12, device="cuda", softmax_samples=20, average=0.9),
+    ).run()
     list(islice(steps, 3))
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import signal
 from itertools import count
 
 import pytest
@@ -8,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from chap import Parser
-from chap.errors import DataError, SpecError, TrainingError
+from chap.errors import DataError, Interrupted, SpecError, TrainingError
 from chap.evaluate import Counts
 from chap.linearize import Symbol, Tag
 from chap.testing import tiny_parser
@@ -90,6 +91,31 @@ def test_checkpoints_are_also_saved_by_the_clock(tmp_path, monkeypatch):
     assert curves(tmp_path)[-1]["step"] == "20"
 
 
+@pytest.mark.parametrize(("method", "step", "validated"), [("record", 3, False), ("validate", 9, True)])
+def test_a_signal_near_a_validation_is_obeyed_at_once(tmp_path, monkeypatch, method, step, validated):
+    original = getattr(run._Run, method)
+
+    def signalled(self, *arguments):
+        if self.trainer.step == step:
+            signal.raise_signal(signal.SIGTERM)
+        original(self, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted, match=f"saved at step {step}"):
+        patch.setattr(run._Run, method, signalled)
+        train(short(), tmp_path, quiet=True)
+    assert bool(curves(tmp_path)[-1]["dev"]) == validated
+    train(short(), tmp_path, quiet=True)
+    assert [row["step"] for row in curves(tmp_path) if row["dev"]] == ["3", "6", "9"]
+
+
+def test_a_run_that_saved_nothing_may_be_replaced_but_not_one_that_finished_meanwhile(tmp_path, monkeypatch):
+    interrupt(monkeypatch, short("train.seed=1"), tmp_path, step=1)
+    late = RunFolder(tmp_path, short())
+    train(short(), tmp_path, quiet=True)
+    with pytest.raises(TrainingError, match="finished run"), late.claimed():
+        pass
+
+
 def test_changed_data_or_a_damaged_checkpoint_is_not_resumed(tmp_path, monkeypatch):
     corpus = shutil.copy(SAMPLE / "train.txt", tmp_path / "train.txt")
     recipe = short(f"data.train={corpus}")
@@ -141,6 +167,7 @@ def test_starting_from_a_model_with_two_corpora_grows_its_vocabulary(smoke, tmp_
         f"""
         data.train = ['{SAMPLE}/dev.txt', {{ path = "new.txt", weight = 6 }}]
         data.dev = '{SAMPLE}/dev.txt'
+        model.backbone.dropout = 0.05
         train = {{ start_from = '{smoke}', epochs = 1, batch_sentences = 4, rate = 1e-9, validations = 1 }}
         """
     )
@@ -149,6 +176,7 @@ def test_starting_from_a_model_with_two_corpora_grows_its_vocabulary(smoke, tmp_
         train(Recipe.load(tmp_path / "more.toml"), tmp_path / "run", quiet=True),
     )
     new = outcome.parser
+    assert new.network.shape.dropout == 0.05
     assert new.vocabulary.added == (*old.vocabulary.added, *new.vocabulary.added[len(old.vocabulary.added) :])
     assert {Symbol(Tag.ROLE, ":wattage"), Symbol(Tag.PIECE, "-77")} <= set(new.vocabulary.added)
     torch.testing.assert_close(
