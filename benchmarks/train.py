@@ -25,17 +25,18 @@ from chap import Parser
 from chap.tasks import sentence_of
 from chap.train import Recipe, Trainer, batches
 
-PAPER = ["model.lora=null", "train.batch_sentences=16", "train.batch_tokens=null", "train.average=0"]
-PAPER += ["train.softmax_samples=null"]
-PLAIN = ["model.lora=null", "model.mask=causal", "model.form=spring", "model.adapter=none"]
+LORA = ["model.lora.rank=32", "train.softmax_samples=8192", "train.average=0.99", "train.rate=5e-4"]
+PAPER = ["train.batch_sentences=16", "train.batch_tokens=null"]
+PLAIN = ["model.mask=causal", "model.form=spring", "model.adapter=none"]
 PRINCE, BIO = "little-prince-1.6/train.txt", "bio-0.8/train-part.txt"
 ROWS = {  # the corpus; on a CPU, one in how many sentences is timed, by length; the overrides
-    "transformers": (PRINCE, 1, PLAIN),
-    "chap": (PRINCE, 1, []),
-    "transformers_16_sentences": (PRINCE, 5, PAPER + PLAIN),
-    "chap_paper_setting": (PRINCE, 5, PAPER),
-    "transformers_bio": (BIO, 16, PLAIN),
-    "chap_bio": (BIO, 16, []),
+    "transformers": (PRINCE, 3, PLAIN),
+    "chap": (PRINCE, 3, []),
+    "chap_lora": (PRINCE, 3, LORA),
+    "transformers_16_sentences": (PRINCE, 8, PAPER + PLAIN),
+    "chap_paper_setting": (PRINCE, 8, PAPER),
+    "transformers_bio": (BIO, 20, PLAIN),
+    "chap_bio": (BIO, 20, []),
 }
 
 
@@ -126,6 +127,7 @@ def main():
                 print(f"{row:<28}{results[row]}", flush=True)
     pairs = {
         "ratio": ("chap", "transformers"),
+        "ratio_lora": ("chap_lora", "transformers"),
         "ratio_paper_setting": ("chap_paper_setting", "transformers_16_sentences"),
         "ratio_bio": ("chap_bio", "transformers_bio"),
     }
