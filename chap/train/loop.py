@@ -40,11 +40,8 @@ class Trainer:
             self._weights, settings.rate, weight_decay=settings.weight_decay, fused=True
         )
         self._average = [weight.detach().clone() for weight in self._weights] if settings.average else []
-        plain = (
-            settings.processes == 1 and settings.strategy == "ddp" and not settings.activation_checkpointing
-        )
-        on_cuda = self.fabric.device.type == "cuda"
-        self._replay = Replay(self._backward, self.fabric.device) if plain and on_cuda else None
+        replay = settings.cuda_graphs and self.fabric.device.type == "cuda"
+        self._replay = Replay(self._backward, self.fabric.device) if replay else None
         self.gradient_norms = torch.zeros((), device=self.fabric.device)
         """Their sum so far, which is the same in every process. If it is finite, so are the weights."""
 

@@ -1,8 +1,8 @@
 """How to train."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from chap.decode import Decoder
 from chap.parser.runtime import Precision
@@ -60,6 +60,16 @@ class Training(Spec):
     """Recompute each layer in the backward pass, to save memory."""
     compile: bool = False
     """Run each layer through `torch.compile`."""
+    cuda_graphs: bool = False
+    """On one GPU, record each shape of batch once and replay it."""
+
+    @model_validator(mode="after")
+    def _graphs_run_alone(self) -> Self:
+        if self.cuda_graphs and (
+            self.processes > 1 or self.strategy == "fsdp" or self.activation_checkpointing
+        ):
+            raise ValueError("cuda_graphs needs one process, without FSDP or activation checkpointing")
+        return self
 
     @property
     def processes(self) -> int:

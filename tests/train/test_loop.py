@@ -99,15 +99,12 @@ def test_accumulating_equals_a_larger_batch(device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_recomputing_activations_changes_nothing(device):
-    dropout = 0.3 if device == "cpu" else 0  # a replayed batch has another shape, and so other random draws
-    expected = losses(dropout, device=device)
-    assert losses(dropout, device=device, activation_checkpointing=True) == pytest.approx(expected, rel=1e-3)
+    expected = losses(0.3, device=device)
+    assert losses(0.3, device=device, activation_checkpointing=True) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize(
-    "settings", [{}, {"compile": True}, {"softmax_samples": 10**6}], ids=["replayed", "compiled", "listed"]
-)
+@pytest.mark.parametrize("settings", [{}, {"compile": True}, {"cuda_graphs": True}], ids=str)
 def test_the_gpu_takes_the_same_steps_as_the_cpu(settings):
     assert losses(device="cuda", **settings) == pytest.approx(losses(), rel=1e-3)
 
@@ -118,7 +115,7 @@ def test_a_step_does_not_wait_for_the_gpu():
     steps = Trainer(
         parser.network,
         examples,
-        Training(steps=9, rate=1e-12, device="cuda", softmax_samples=20, average=0.9),
+        Training(steps=9, rate=1e-12, device="cuda", softmax_samples=20, cuda_graphs=True),
     ).run()
     list(islice(steps, 3))
     torch.cuda.set_sync_debug_mode("error")

@@ -57,6 +57,7 @@ def test_a_new_kind_keeps_the_settings_that_it_shares():
         ("train.rate=fast", "train.rate: .*number"),
         ("train.rate.x=1", "train.rate: .*number"),
         ("train.rate=nan", "finite"),
+        ("train={cuda_graphs=true, devices=2}", "needs one process"),
         ("train.rate", "FIELD=VALUE"),
         ("data.train=[1]", "data.train"),
     ],
