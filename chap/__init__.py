@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from chap.errors import ChapError
 
 if TYPE_CHECKING:
-    from chap.parser import Parser, ParserSpec, Result
+    from chap.parser import Ensemble, Parser, ParserSpec, Result
 
-__all__ = ["ChapError", "Parser", "ParserSpec", "Result"]
+__all__ = ["ChapError", "Ensemble", "Parser", "ParserSpec", "Result"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,8 @@
 """Constrained, pointer-aware search. It sees the network only through the `Stepper` interface."""
 
+from chap.decode import consensus  # noqa: F401, as importing it registers its kind
 from chap.decode.decoders import Candidate, Decoder, Hypothesis
-from chap.decode.search import search
-from chap.decode.step import Scores, Step, Stepper
+from chap.decode.search import Job, search
+from chap.decode.step import Scores, Step, Stepper, ensemble
 
-__all__ = ["Candidate", "Decoder", "Hypothesis", "Scores", "Step", "Stepper", "search"]
+__all__ = ["Candidate", "Decoder", "Hypothesis", "Job", "Scores", "Step", "Stepper", "ensemble", "search"]

@@ -9,8 +9,10 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from chap.linearize import Move, Prefix
+from chap.linearize import Grammar, Move, Prefix
 from chap.spec import Component
+
+_NEGLIGIBLE = 7  # a move this far behind the best would be drawn less than once in a thousand times
 
 
 class Hypothesis(NamedTuple):
@@ -28,7 +30,10 @@ class Candidate(NamedTuple):
     score: float
     """The log-probability of the hypothesis with this move."""
     parent: int
+    """The hypothesis's place in this step."""
     move: Move
+    prefix: Prefix
+    """The hypothesis's, before the move."""
 
 
 class Decoder(Component):
@@ -46,11 +51,23 @@ class Decoder(Component):
         """How many hypotheses each sentence starts with."""
         return 1
 
+    @property
+    def reach(self) -> float:
+        """How far behind a hypothesis's best move, in log-probability, `select` still needs to see one."""
+        return math.inf
+
+    @property
+    def breadth(self) -> float:
+        """Roughly how much memory a sentence takes, against the default beam. It sizes the batch."""
+        return self.starts
+
     @abstractmethod
-    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+    def select(
+        self, options: Sequence[Sequence[Candidate]], finished: Sequence[Hypothesis], rng: Random
+    ) -> list[Candidate]:
         """The candidates to go on with, for one sentence.
 
-        `options` has a list for each live hypothesis, best first. `finished` counts the whole graphs so far;
+        `options` has a list for each live hypothesis, best first. `finished` has the whole graphs so far;
         until there is one, something must be selected.
         """
 
@@ -62,6 +79,10 @@ class Decoder(Component):
         """What finished hypotheses are ranked by."""
         return hypothesis.score / len(hypothesis.moves)
 
+    def order(self, finished: Sequence[Hypothesis], grammar: Grammar) -> list[Hypothesis]:
+        """One sentence's finished hypotheses, best first."""
+        return sorted(finished, key=self.merit, reverse=True)
+
 
 class Beam(Decoder):
     """Beam search over tokens and pointers."""
@@ -71,7 +92,12 @@ class Beam(Decoder):
     width: PositiveInt = 4
     """How many hypotheses are kept. Each that finishes narrows the beam by one."""
     margin: PositiveFloat | None = 2
-    """A candidate that is further than this behind the best, in log-probability, is dropped."""
+    """A candidate that is further than this behind the best, in log-probability, is dropped.
+
+    With `None`, the beam stays full, and nothing is merged either.
+    """
+    merge: PositiveInt | None = 3
+    """Of candidates that make one move after this many equal tokens, at one depth, only the best is kept."""
     length_penalty: Annotated[float, Field(ge=0, le=10)] = 1
     """A finished score is divided by its length to this power."""
 
@@ -79,10 +105,27 @@ class Beam(Decoder):
     def fanout(self) -> int:
         return self.width
 
-    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+    @property
+    def reach(self) -> float:
+        return self.margin or math.inf
+
+    @property
+    def breadth(self) -> float:
+        return max(1, self.width / (4 if self.margin else 2))
+
+    def select(
+        self, options: Sequence[Sequence[Candidate]], finished: Sequence[Hypothesis], rng: Random
+    ) -> list[Candidate]:
         candidates = [candidate for own in options for candidate in own]
-        best = sorted(candidates, key=attrgetter("score"), reverse=True)[: self.width - finished]
-        return [each for each in best if self.margin is None or each.score >= best[0].score - self.margin]
+        best = sorted(candidates, key=attrgetter("score"), reverse=True)[: self.width - len(finished)]
+        if self.margin is None or len(best) < 2:
+            return best
+        distinct: dict[object, Candidate] = {}
+        for each in best:
+            if each.score >= best[0].score - self.margin:
+                ending = each.prefix.tokens[-self.merge :] if self.merge else each.parent
+                distinct.setdefault((ending, each.move, len(each.prefix.state.frames)), each)
+        return [*distinct.values()]
 
     def merit(self, hypothesis: Hypothesis) -> float:
         return hypothesis.score / len(hypothesis.moves) ** self.length_penalty
@@ -93,7 +136,9 @@ class Greedy(Decoder):
 
     kind = "greedy"
 
-    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+    def select(
+        self, options: Sequence[Sequence[Candidate]], finished: Sequence[Hypothesis], rng: Random
+    ) -> list[Candidate]:
         return [options[0][0]]
 
 
@@ -106,12 +151,16 @@ class Sample(Decoder):
     """How many graphs are drawn for each sentence."""
     temperature: PositiveFloat = 1
     top_k: PositiveInt = 50
-    """Each move is drawn from this many best ones."""
+    """Each move is drawn from this many best ones, without any that are a thousand times less likely."""
     seed: int = 0
 
     @property
     def fanout(self) -> int:
         return self.top_k
+
+    @property
+    def reach(self) -> float:
+        return _NEGLIGIBLE * self.temperature
 
     @property
     def starts(self) -> int:
@@ -120,7 +169,9 @@ class Sample(Decoder):
     def generator(self, key: str) -> Random:
         return Random(f"{self.seed} {key}")
 
-    def select(self, options: Sequence[Sequence[Candidate]], finished: int, rng: Random) -> list[Candidate]:
+    def select(
+        self, options: Sequence[Sequence[Candidate]], finished: Sequence[Hypothesis], rng: Random
+    ) -> list[Candidate]:
         return [
             rng.choices(own, [math.exp((each.score - own[0].score) / self.temperature) for each in own])[0]
             for own in options

@@ -1,97 +1,95 @@
-"""The one search loop. The grammar says what is legal, the model scores it, and a decoder chooses."""
+"""The one search loop. The grammar says what is legal, the model scores it, and a decoder chooses.
 
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
-from operator import attrgetter
+The live hypotheses of all sentences make one flat batch. Others join as they finish, so it stays full.
+"""
 
-import torch
-from torch import Tensor
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
 
-from chap.decode.decoders import Candidate, Decoder, Hypothesis
-from chap.decode.step import Scores, Step, Stepper
-from chap.errors import ModelError
-from chap.linearize import NO_POINTER, Grammar, Move, TokenSet
+from chap.decode.decoders import Decoder, Hypothesis
+from chap.decode.ranking import Ranker
+from chap.decode.step import Step, Stepper
+from chap.linearize import Grammar, Move, Prefix
+
+_REFILL_AT = 0.85  # of the room, so that sentences reach the encoder in groups
+
+
+class Job(NamedTuple):
+    """A sentence to search."""
+
+    budget: int
+    """The most moves that its graph may take."""
+    key: str
+    """Identifies it to a decoder that draws at random, whatever batch it is in."""
+
+
+@dataclass
+class _Sentence:
+    index: int
+    load: float
+    generator: Random
+    live: int = 1
+    finished: list[Hypothesis] = field(default_factory=list)
 
 
 def search(
-    stepper: Stepper, grammar: Grammar, decoder: Decoder, budgets: Sequence[int], keys: Sequence[str] = ()
-) -> list[list[Hypothesis]]:
-    """Each sentence's finished hypotheses, best first, none longer than that sentence's budget.
+    stepper: Stepper,
+    grammar: Grammar,
+    decoder: Decoder,
+    jobs: Sequence[Job],
+    room: float = math.inf,
+    batch_size: int | None = None,
+) -> Iterator[tuple[int, list[Hypothesis]]]:
+    """Yields each job's index with its hypotheses, best first, as it finishes.
 
-    `keys` identify the sentences to a decoder that draws at random. By default their places do.
+    Jobs join in order, at most `batch_size` at a time, and as far as their budgets together fit the `room`.
     """
-    generators = [decoder.generator(str(key)) for key in keys or range(len(budgets))]
-    finished: list[list[Hypothesis]] = [[] for _ in budgets]
-    owners = [sentence for sentence in range(len(budgets)) for _ in range(decoder.starts)]
-    live = [Hypothesis(grammar.start(budgets[sentence])) for sentence in owners]
-    steps = [Step(sentence, None, each.prefix) for sentence, each in zip(owners, live, strict=True)]
-    ranker = _Ranker(grammar, decoder.fanout)
-    while live:
-        options = ranker.rank(live, stepper(steps))
-        parents, groups = live, groupby(zip(owners, options, strict=True), key=lambda pair: pair[0])
-        live, owners, steps = [], [], []
-        for sentence, group in groups:
-            chosen = decoder.select([own for _, own in group], len(finished[sentence]), generators[sentence])
-            for score, parent, move in chosen:
-                prefix = grammar.advance(parents[parent].prefix, move)
-                hypothesis = Hypothesis(prefix, (*parents[parent].moves, move), score)
-                if prefix.state.finished:
-                    finished[sentence].append(hypothesis)
+    ranker, waiting = Ranker(grammar, decoder.fanout, decoder.reach), deque(enumerate(jobs))
+    active: list[_Sentence] = []
+    live: list[Hypothesis] = []
+    steps: list[Step] = []
+    while waiting or active:
+        load = sum(sentence.load for sentence in active)
+        refill = load <= _REFILL_AT * room
+        while refill and waiting and load < room and len(active) != batch_size:
+            index, (budget, key) = waiting.popleft()
+            active.append(_Sentence(index, budget * decoder.breadth, decoder.generator(key)))
+            load += active[-1].load
+            hypothesis, path = _extend(grammar, Hypothesis(grammar.start(budget)), None, 0.0)
+            live.append(hypothesis)
+            steps.append(Step(index, None, path, hypothesis.prefix))
+
+        options, parents, earlier = ranker.rank(live, stepper(steps)), live, steps
+        live, steps, row = [], [], 0
+        for sentence in active:
+            own = options[row : row + sentence.live] * (decoder.starts if earlier[row].parent is None else 1)
+            row, sentence.live = row + sentence.live, 0
+            for score, parent, move, _ in decoder.select(own, sentence.finished, sentence.generator):
+                hypothesis, path = _extend(grammar, parents[parent], move, score)
+                if hypothesis.prefix.state.finished:
+                    sentence.finished.append(hypothesis)
                 else:
+                    sentence.live += 1
                     live.append(hypothesis)
-                    owners.append(sentence)
-                    steps.append(Step(parent, move, prefix))
-    return [sorted(hypotheses, key=decoder.merit, reverse=True) for hypotheses in finished]
+                    steps.append(Step(sentence.index, parent, path, hypothesis.prefix))
+            if not sentence.live:
+                yield sentence.index, decoder.order(sentence.finished, grammar)
+        active = [sentence for sentence in active if sentence.live]
 
 
-class _Ranker:
-    """Finds the best legal moves of every hypothesis, with one top-k for each token set in use."""
-
-    def __init__(self, grammar: Grammar, fanout: int) -> None:
-        self.grammar, self.fanout = grammar, fanout
-        self._ids: dict[TokenSet, Tensor] = {}  # on the model's device
-
-    def rank(self, live: Sequence[Hypothesis], scores: Scores) -> list[list[Candidate]]:
-        options: list[list[Candidate]] = [[] for _ in live]
-        free: list[int] = []  # the hypothesis of each row of scores
-        sets: defaultdict[tuple[TokenSet, int], list[int]] = defaultdict(list)
-        singles: list[tuple[int, int, int]] = []
-        for parent, (prefix, _, score) in enumerate(live):
-            if prefix.forced:
-                options[parent].append(Candidate(score, parent, Move(prefix.forced[0])))
-                continue
-            choices = self.grammar.choices(prefix)
-            for key in choices.sets:
-                sets[key].append(len(free))
-            singles += [(len(free), *move) for move in choices.moves]
-            free.append(parent)
-        if not free:
-            return options
-
-        # Every move worth a look is a column (row, token, pointer), so that one transfer brings them all.
-        device = scores.tokens.device
-        columns = [torch.tensor(singles, dtype=torch.long, device=device).view(-1, 3).T]
-        for (tokens, pointer), members in sets.items():
-            rows = torch.tensor(members, device=device)
-            best = self._best(scores.tokens, rows, tokens)
-            parts = torch.broadcast_tensors(rows[:, None], best, best.new_full((), pointer))
-            columns.append(torch.stack(parts).flatten(1))
-        moves = torch.cat(columns, dim=1)
-        gains = scores.tokens[moves[0], moves[1]]
-        if scores.pointers is not None:
-            gains = gains + torch.where(moves[2] == NO_POINTER, 0, scores.pointers[moves[0], moves[2]])
-        if gains.isnan().any():
-            raise ModelError("the model's scores are not numbers: its weights are damaged, or have diverged")
-
-        for gain, row, token, pointer in zip(gains.tolist(), *moves.tolist(), strict=True):
-            parent = free[row]
-            options[parent].append(Candidate(live[parent].score + gain, parent, Move(token, pointer)))
-        return [sorted(own, key=attrgetter("score"), reverse=True)[: self.fanout] for own in options]
-
-    def _best(self, scores: Tensor, rows: Tensor, tokens: TokenSet) -> Tensor:
-        """The best tokens of a set for each of some rows."""
-        if tokens not in self._ids:
-            self._ids[tokens] = torch.from_numpy(tokens.ids).to(scores.device)
-        ids = self._ids[tokens]
-        return ids[scores[rows[:, None], ids].topk(min(self.fanout, len(ids)), sorted=False).indices]
+def _extend(
+    grammar: Grammar, hypothesis: Hypothesis, move: Move | None, score: float
+) -> tuple[Hypothesis, list[tuple[Move, Prefix]]]:
+    """A hypothesis after a move and all that it forces, and the path there."""
+    prefix, moves, _ = hypothesis
+    path = []
+    while move or prefix.forced:
+        move = move or Move(prefix.forced[0])
+        prefix, moves = grammar.advance(prefix, move), (*moves, move)
+        path.append((move, prefix))
+        move = None
+    return Hypothesis(prefix, moves, score), path

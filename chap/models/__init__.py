@@ -11,7 +11,7 @@ A boolean mask is true where a position is visible.
 from chap.models.adapters import Adapter
 from chap.models.attention import Attention, View
 from chap.models.backbones import Backbone, Pretrained
-from chap.models.cache import Cache
+from chap.models.cache import NO_PARENT, Cache
 from chap.models.lora import Lora
 from chap.models.network import Batch, Memory, Network, Output
 from chap.models.pointers import Pointer
@@ -19,6 +19,7 @@ from chap.models.scratch import Random
 from chap.models.shape import Shape
 
 __all__ = [
+    "NO_PARENT",
     "Adapter",
     "Attention",
     "Backbone",

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from chap.models.cache import Cache
+from chap.models.cache import Cache, Store
 from chap.models.dropout import Dropout
 from chap.models.shape import Shape
 
@@ -22,14 +22,23 @@ class View(NamedTuple):
     """What the new positions may look at, for one pass through the decoder."""
 
     causal: Tensor
-    """`[1, 1 or H, Q, T]`: what the backbone adds to its attention scores."""
+    """`[1 or B, 1 or H, Q, T]`: what the backbone adds to its attention scores."""
+    restricted: Tensor
+    """The same, with the policy's mask on the heads that take it."""
     visible: Tensor
     """`[B, 1, Q, T]`: the mask policy's rows."""
     source: Tensor
-    """`[B, S, D]`: the encoder's output. With a cache, it is read on the first step only."""
+    """`[B, S, D]`: the encoder's output. With a cache, `[N, D]`: that of the sentences which just joined."""
     source_visible: Tensor
     """`[B, 1, 1, S]`"""
     cache: Cache | None
+
+
+class Keys(NamedTuple):
+    """The keys and values of whole sequences, each `[B, H, T, E]`."""
+
+    keys: Tensor
+    values: Tensor
 
 
 class _Heads(nn.Module):
@@ -44,9 +53,29 @@ class _Heads(nn.Module):
             part.transpose(1, 2) for part in x.unflatten(-1, (-1, self.heads, self.head_width)).unbind(2)
         )
 
-    def mix(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    def keep(self, key: Tensor, value: Tensor, store: Store) -> None:
+        """Fill a store's fresh slots. On a CPU, the sparse product needs its keys in fp32."""
+        store.put((self, "keys"), key[:, :, 0], torch.float32 if store.sparse else None)
+        store.put((self, "values"), value[:, :, 0], torch.bfloat16 if store.rounded else None)
+
+    def scores(self, query: Tensor, past: Keys | Store, bias: Tensor, heads: slice) -> Tensor:
+        """`[B, heads, Q, T]`: the scores of some heads, in full precision."""
+        if isinstance(past, Store) and past.sparse:
+            return past.pairs(bias, self.heads).scores(query, past.table((self, "keys")), self.scale)[
+                :, heads
+            ]
+        keys = past.gather((self, "keys")) if isinstance(past, Store) else past.keys
+        with torch.autocast(query.device.type, enabled=False):
+            scores = query[:, heads].float() @ keys[:, heads].float().mT * self.scale
+            return scores + bias.expand(-1, self.heads, -1, -1)[:, heads]
+
+    def mix(self, query: Tensor, past: Keys | Store, mask: Tensor) -> Tensor:
         """`[B, Q, H * E]`: attention under a mask that is boolean, or is added to the scores."""
-        if query.is_cpu and query.requires_grad:  # the fused kernel's backward pass is slow there
+        if isinstance(past, Store) and past.sparse:
+            tables = past.table((self, "keys")), past.table((self, "values"))
+            return past.pairs(mask, self.heads).mix(query, *tables, self.scale).to(query.dtype)
+        key, value = past if isinstance(past, Keys) else (past.gather((self, name)) for name in Keys._fields)
+        if query.is_cpu:  # the fused kernel is slow there on short sequences, above all backward
             scores = (query * self.scale) @ key.mT
             bias = torch.where(mask, 0, -torch.inf) if mask.dtype is torch.bool else mask
             mixed = self.dropout((scores + bias.to(scores.dtype)).softmax(-1)) @ value
@@ -72,12 +101,13 @@ class Attention(_Heads):
         super().__init__(heads, head_width, dropout, scale)
         self.qkv = nn.Linear(width, 3 * heads * head_width, bias)
 
-    def project(self, x: Tensor, cache: Cache | None) -> tuple[Tensor, Tensor, Tensor]:
+    def project(self, x: Tensor, cache: Cache | None) -> tuple[Tensor, Keys | Store]:
         """The queries of the new positions, and the keys and values of all."""
         query, key, value = self.split(self.qkv(x))
-        if cache is not None:
-            key, value = cache.extend((self, "key"), key), cache.extend((self, "value"), value)
-        return query, key, value
+        if cache is None:
+            return query, Keys(key, value)
+        self.keep(key, value, cache.target)
+        return query, cache.target
 
     def forward(self, x: Tensor, mask: Tensor, cache: Cache | None = None) -> Tensor:
         return self.mix(*self.project(x, cache), mask)
@@ -109,11 +139,11 @@ class CrossAttention(_Heads):
         self.out = nn.Linear(inner, shape.width, shape.bias)
 
     def forward(self, x: Tensor, view: View) -> Tensor:
-        def project() -> Tensor:
-            return self.kv(view.source).unflatten(-1, (-1, self.head_width)).transpose(1, 2)
-
-        key, value = (project() if view.cache is None else view.cache.keep(self, project)).chunk(2, dim=1)
-        return self.out(self.mix(self.split(self.q(x))[0], key, value, view.source_visible))
+        if view.cache is not None and len(view.source):
+            key, value = self.split(self.kv(view.source[:, None]))
+            self.keep(key, value, view.cache.source)
+        past = Keys(*self.split(self.kv(view.source))) if view.cache is None else view.cache.source
+        return self.out(self.mix(self.split(self.q(x))[0], past, view.source_visible))
 
 
 class RelativeBias(nn.Module):
@@ -126,11 +156,11 @@ class RelativeBias(nn.Module):
         self.max_distance, self.both_ways = max_distance, both_ways
 
     def forward(self, offsets: Tensor) -> Tensor:
-        """`[1, H, Q, T]` from each key's position minus each query's, `[Q, T]`."""
+        """`[B, H, Q, T]` from each key's position minus each query's, `[B, Q, T]`."""
         distance, exact = offsets.abs(), self.buckets // 2
         far = torch.log(distance.clamp(min=exact).float() / exact) / math.log(self.max_distance / exact)
         far = (exact + (far * (self.buckets - exact)).long()).clamp(max=self.buckets - 1)
         bucket = torch.where(distance < exact, distance, far)
         if self.both_ways:
             bucket = bucket + (offsets > 0) * self.buckets
-        return self.table(bucket).permute(2, 0, 1).contiguous()[None]
+        return self.table(bucket).permute(0, 3, 1, 2).contiguous()

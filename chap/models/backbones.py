@@ -67,7 +67,9 @@ class HuggingFace(Backbone):
             if family != self.kind:
                 raise ModelError(f"{self.name} is a {family} model, but the backbone's kind is {self.kind}")
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
-            model = transformers.AutoModelForSeq2SeqLM.from_pretrained(self.name, dtype=torch.float32)
+            model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+                self.name, dtype=torch.float32, trust_remote_code=False
+            )
         except (OSError, ValueError) as error:
             raise ModelError(
                 f"cannot load the backbone {self.name}: check its name and the network, or name a folder "
@@ -79,11 +81,8 @@ class HuggingFace(Backbone):
         """A transformers model in the project's terms."""
         parts: dict[str, dict[str, Tensor]] = {}
         for theirs, tensor in model.state_dict().items():
-            ours = theirs
-            for pattern, replacement in self.renames.items():
-                ours = re.sub(pattern, replacement, ours)
-            if ours:
-                name, _, order = ours.partition("#")
+            name, order = self.rename(theirs)
+            if name:
                 parts.setdefault(name, {})[order] = self.adjust(name, tensor)
         weights = {name: torch.cat([part[i] for i in sorted(part)]) for name, part in parts.items()}
         # A config may claim that the two are tied when they differ.
@@ -92,6 +91,13 @@ class HuggingFace(Backbone):
             changes["dropout"] = self.dropout
         shape = self.shape(model.config).model_copy(update=changes)
         return Pretrained(shape, weights, tokenizer, self.start(model.config, tokenizer))
+
+    def rename(self, name: str) -> tuple[str, str]:
+        """The project's name for a weight, if it has one, and the weight's place among those so named."""
+        for pattern, replacement in self.renames.items():
+            name = re.sub(pattern, replacement, name)
+        name, _, order = name.partition("#")
+        return name, order
 
     def adjust(self, name: str, tensor: Tensor) -> Tensor:
         """One renamed tensor, in the layout that `Network` wants."""

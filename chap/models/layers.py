@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from chap.models.adapters import Adapter
-from chap.models.attention import CrossAttention, SelfAttention, View
+from chap.models.attention import CrossAttention, Keys, SelfAttention, View
 from chap.models.dropout import Dropout
 from chap.models.pointers import point
 from chap.models.shape import Shape
@@ -74,7 +73,7 @@ class EncoderLayer(nn.Module):
     def forward(self, x: Tensor, sources: Sources) -> Tensor:
         def attend(read: Tensor) -> Tensor:
             query, key, value = self.attention.split(sources.pad(self.attention.qkv(read)))
-            return self.attention.out(sources.pack(self.attention.mix(query, key, value, sources.bias)))
+            return self.attention.out(sources.pack(self.attention.mix(query, Keys(key, value), sources.bias)))
 
         x = self.residual(x, self.attention_norm, attend)
         return self.residual(x, self.feed_forward_norm, self.feed_forward)
@@ -85,10 +84,7 @@ class DecoderLayer(EncoderLayer):
 
     def __init__(self, shape: Shape, adapter: Adapter | None, pointer_heads: int) -> None:
         super().__init__(shape)
-        self.cross_attention, self.cross_attention_norm = (
-            CrossAttention(shape),
-            norm(shape),
-        )
+        self.cross_attention, self.cross_attention_norm = CrossAttention(shape), norm(shape)
         self.adapter = adapter.build(shape) if adapter else None
         self.adapter_follows = adapter.follows if adapter else False
         self.masked_heads = adapter.masked_heads if adapter else 0
@@ -97,8 +93,9 @@ class DecoderLayer(EncoderLayer):
     def forward(self, x: Tensor, view: View) -> tuple[Tensor, Tensor | None]:  # type: ignore[override]
         """The layer's output, and its pointer log-probabilities if it predicts them."""
         read = self.attention_norm(x) if self.pre_norm else x
-        query, key, value = self.attention.project(read, view.cache)
-        x = x + self.dropout(self.attention.out(self.attention.mix(query, key, value, self._bias(view))))
+        query, past = self.attention.project(read, view.cache)
+        bias = view.restricted if self.masked_heads else view.causal
+        x = x + self.dropout(self.attention.out(self.attention.mix(query, past, bias)))
         if self.adapter is not None:
             if self.adapter_follows:
                 read = self.attention_norm(x) if self.pre_norm else x
@@ -108,11 +105,4 @@ class DecoderLayer(EncoderLayer):
         x = self.residual(x, self.feed_forward_norm, self.feed_forward)
         if not self.pointer_heads:
             return x, None
-        last = slice(-self.pointer_heads, None)
-        return x, point(query[:, last], key[:, last], view.causal[:, last], self.attention.scale)
-
-    def _bias(self, view: View) -> Tensor:
-        if not self.masked_heads:
-            return view.causal
-        free = torch.arange(self.attention.heads, device=view.visible.device) >= self.masked_heads
-        return torch.where(view.visible | free[:, None, None], view.causal, -torch.inf)
+        return x, point(self.attention.scores(query, past, view.causal, slice(-self.pointer_heads, None)))

@@ -12,6 +12,7 @@ from chap.models.adapters import Adapter
 from chap.models.attention import RelativeBias, View
 from chap.models.cache import Cache
 from chap.models.dropout import Dropout
+from chap.models.glance import Glance
 from chap.models.layers import DecoderLayer, EncoderLayer, Sources, norm
 from chap.models.pointers import Pointer, PointerEncoder
 from chap.models.shape import Shape
@@ -21,7 +22,7 @@ class Memory(NamedTuple):
     """The encoded sources."""
 
     states: Tensor
-    """`[B, S, D]`"""
+    """`[B, S, D]`. With a cache, `[N, D]`: just the positions of the sentences that join, in a row."""
     visible: Tensor
     """`[B, S]`, false for padding."""
 
@@ -92,11 +93,11 @@ class Stack(nn.Module):
             return checkpoint(layer, x, context, use_reentrant=False)
         return layer(x, context)
 
-    def place(self, embedded: Tensor, start: int) -> tuple[Tensor, Tensor]:
-        """Token embeddings with their positions, and each key's position minus each query's, `[Q, T]`."""
-        keys = torch.arange(start + embedded.shape[1], device=embedded.device)
-        placed = embedded if self.positions is None else embedded + self.positions(keys[start:])
-        return placed, keys - keys[start:, None]
+    def place(self, embedded: Tensor, length: int, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Embeddings with their positions, and each key's position minus each query's, `[1 or B, Q, T]`."""
+        keys = torch.arange(length, device=embedded.device)
+        at = keys[None] if at is None else at
+        return embedded if self.positions is None else embedded + self.positions(at), keys - at[..., None]
 
     def bias(self, offsets: Tensor, visible: Tensor, like: Tensor) -> Tensor:
         """What self-attention adds to its scores."""
@@ -109,7 +110,7 @@ class Network(nn.Module):
 
     def __init__(self, shape: Shape, adapter: Adapter, pointer: Pointer | None) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape, self.masked_heads = shape, adapter.masked_heads
         adapted = adapter.placed(shape)
         pointing = {shape.decoder_layer(pointer.layer, "pointer.layer"): pointer.heads} if pointer else {}
         for layer in range(shape.decoder_layers):
@@ -130,6 +131,9 @@ class Network(nn.Module):
         self.decoder = Stack(shape, layers, both_ways=False)
         self.pointer_encoder = PointerEncoder(shape) if pointer and pointer.encoder else None
         self.output = OutputLayer(shape.width, shape.vocabulary, shape.bias)
+        self.glance: Glance | None = None
+        self.rounded = False
+        """Whether this copy for parsing gives up precision for speed. Only those have a `glance`."""
         self.tie()
 
     def tie(self) -> None:
@@ -147,7 +151,7 @@ class Network(nn.Module):
     def encode(self, source: Tensor, visible: Tensor) -> Memory:
         """Encode padded sources `[B, S]`."""
         stack = self.encoder
-        x, offsets = stack.place(self.embed(source), 0)
+        x, offsets = stack.place(self.embed(source), source.shape[1])
         real = visible.flatten().nonzero()[:, 0] if visible.is_cpu else None  # a GPU prefers fixed shapes
         sources = Sources(stack.bias(offsets, visible[:, None, None], x), real)
         x = stack.dropout(stack.first_norm(sources.pack(x)))
@@ -160,20 +164,18 @@ class Network(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         """States `[B, Q, D]` and pointer log-probabilities `[B, Q, T]` for new `tokens` and `pointers`.
 
-        Training passes the whole target and no cache. Search passes the new tokens and its cache.
+        Training passes the whole target and no cache. Search passes one new token a row, and its cache.
         `visible` is `[B, Q, T]`, the mask policy's rows for the new tokens.
         """
-        stack, source_visible = self.decoder, memory.visible[:, None, None]
-        x, offsets = stack.place(self.embed(tokens), cache.length if cache else 0)
+        stack, visible = self.decoder, visible[:, None]
+        x, offsets = stack.place(self.embed(tokens), visible.shape[-1], cache.positions if cache else None)
         if self.pointer_encoder is not None:
-            embedded = cache.extend("embedded", x[:, None])[:, 0] if cache else x
-            x = x + self.pointer_encoder(embedded, pointers)
-        if cache:
-            source_visible = cache.keep("source", lambda: memory.visible[:, None, None])
-            cache.length += tokens.shape[1]
-        view = View(
-            stack.bias(offsets, offsets <= 0, x), visible[:, None], memory.states, source_visible, cache
-        )
+            x = x + self.pointer_encoder(x, pointers, cache)
+        causal = restricted = stack.bias(offsets, offsets[:, None] <= 0, x)
+        if self.masked_heads:
+            free = torch.arange(self.shape.heads, device=x.device) >= self.masked_heads
+            restricted = torch.where(visible | free[:, None, None], causal, -torch.inf)
+        view = View(causal, restricted, visible, memory.states, memory.visible[:, None, None], cache)
         x, pointed = stack.dropout(stack.first_norm(x)), None
         for layer in stack.layers:
             x, found = stack.call(layer, x, view)

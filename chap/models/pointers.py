@@ -6,6 +6,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from chap.models.cache import Cache
 from chap.models.shape import Shape
 from chap.spec import Spec
 
@@ -33,17 +34,20 @@ class PointerEncoder(nn.Module):
             self.up.weight.zero_()
             self.up.bias.zero_()
 
-    def forward(self, embedded: Tensor, pointers: Tensor) -> Tensor:
-        """`[B, Q, D]` from the embeddings of all positions, `[B, T, D]`. Zero unless a pointer is above 0."""
+    def forward(self, embedded: Tensor, pointers: Tensor, cache: Cache | None) -> Tensor:
+        """`[B, Q, D]` from the new positions' embeddings and pointers. Zero unless a pointer is above 0."""
         at = pointers.clamp(min=0)
-        pointed = embedded.take_along_dim(at[..., None], dim=1)
+        if cache is None:
+            pointed = embedded.take_along_dim(at[..., None], dim=1)
+        else:
+            cache.target.put(self, embedded)
+            pointed = cache.target.gather(self, at)[:, 0]
         if self.positions is not None:  # the backbone's embeddings hold no position
             pointed = pointed + self.positions(at)
         return self.up(nn.functional.gelu(self.down(pointed))) * (pointers > 0)[..., None]
 
 
-def point(query: Tensor, key: Tensor, bias: Tensor, scale: float) -> Tensor:
-    """Log-probabilities `[B, Q, T]`: the mean attention of some heads, in full precision, before dropout."""
-    with torch.autocast(query.device.type, enabled=False):
-        scores = query.float() @ key.float().mT * scale + bias.float().clamp(min=-1e9)  # -inf has no gradient
-        return scores.log_softmax(-1).logsumexp(1) - math.log(query.shape[1])
+def point(scores: Tensor) -> Tensor:
+    """Log-probabilities `[B, Q, T]`: the mean attention of the heads whose scores these are."""
+    finite = scores.clamp(min=-1e9)  # -inf has no gradient
+    return finite.log_softmax(-1).logsumexp(1) - math.log(scores.shape[1])

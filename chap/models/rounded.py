@@ -45,14 +45,3 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.layer.transposed(gradient), None
-
-
-class RoundedLinear(nn.Module):
-    """A `Rounded` layer in a network on the CPU that is otherwise in fp32."""
-
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.multiply = Rounded(linear.weight.cpu(), None if linear.bias is None else linear.bias.cpu())
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.multiply(x).float()

@@ -8,12 +8,15 @@ from torch import nn
 
 from chap.errors import ModelError
 from chap.models import Network
+from chap.models.glance import PROBES, Glance, Packer
 from chap.models.lora import Updated
 from chap.models.network import OutputLayer
-from chap.models.rounded import RoundedLinear, native_bf16
+from chap.models.packed import Bf16Linear, Int8Linear, native_int8
+from chap.models.rounded import native_bf16
 from chap.spec import unknown
 
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "int8"]
+_PACKERS: dict[str, Packer] = {"bf16": Bf16Linear, "int8": Int8Linear}
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -31,25 +34,37 @@ def choose_device(name: str | torch.device) -> torch.device:
     return device
 
 
-def uses_bf16(precision: str, device: torch.device) -> bool:
-    """`auto` means bf16 only where the hardware has it."""
+def choose_precision(precision: str, device: torch.device) -> str:
+    """`auto` is the fastest that the hardware has."""
     if precision not in get_args(Precision):
         raise ModelError(unknown("precision", precision, get_args(Precision)))
-    return native_bf16(device) if precision == "auto" else precision == "bf16"
+    if precision == "int8" and not native_int8(device):
+        raise ModelError("int8 needs a CPU with AVX-512 VNNI instructions; use auto")
+    if precision != "auto":
+        return precision
+    return "int8" if native_int8(device) else "bf16" if native_bf16(device) else "fp32"
 
 
+@torch.no_grad()
 def for_inference(network: Network, device: torch.device, precision: str) -> Network:
     """A copy for parsing only. LoRA is merged, and weights that need no conversion are shared."""
-    shared: dict[int, object] = {
+    precision = choose_precision(precision, device)
+    packer = _PACKERS.get(precision) if device.type == "cpu" else None
+    shared: dict[int, object] = {  # the copy takes these in place of the originals
         id(weight): nn.Parameter(weight.detach(), False) for weight in network.parameters()
     }
-    bf16 = uses_bf16(precision, device)
-    pack = bf16 and device.type == "cpu"
-    with torch.no_grad():
-        for module in network.modules():  # the copy takes these in place of the originals
-            if isinstance(module, Updated):
-                shared[id(module)] = RoundedLinear(module.merged()) if pack else module.merged()
-            elif pack and isinstance(module, nn.Linear) and type(module) in (nn.Linear, OutputLayer):
-                shared[id(module)] = RoundedLinear(module)
-    fast = copy.deepcopy(network, shared).eval().to(device)
-    return fast.bfloat16() if bf16 and not pack else fast
+    glance = None
+    for module in network.modules():
+        if isinstance(module, Updated):
+            shared[id(module)] = linear = module.merged()
+        elif isinstance(module, nn.Linear) and type(module) in (nn.Linear, OutputLayer):
+            linear = module
+        else:
+            continue
+        if packer:
+            shared[id(module)] = packer(linear.weight.cpu(), linear.bias)
+            if module is network.output and network.shape.vocabulary > 8 * PROBES:
+                glance = Glance(linear, network.shape.added, packer)
+    fast = copy.deepcopy(network, shared).eval()
+    fast.glance, fast.rounded = glance, precision != "fp32"
+    return fast.to(device, torch.bfloat16 if precision == "bf16" else None)

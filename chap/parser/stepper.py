@@ -1,49 +1,67 @@
 """The network behind the step interface."""
 
 from collections.abc import Sequence
+from itertools import chain
 
+import numpy as np
 import torch
 
 from chap.decode import Scores, Step
 from chap.linearize import Move
 from chap.masks import MaskPolicy, unpack
-from chap.models import Cache, Memory, Network
+from chap.models import NO_PARENT, Cache, Memory, Network
 from chap.parser.examples import pad_sources, start_rows
+
+_ENCODED_TOGETHER = {"cpu": 512, "cuda": 16_384}  # positions, with padding
 
 
 class NetworkStepper:
-    """Decodes one batch of sources with a cache. A hypothesis stays in its parent's cache row if it can."""
+    """Decodes some sources with one cache. `capacity` is a guess at how many positions that will hold."""
 
-    def __init__(self, network: Network, mask: MaskPolicy, sources: Sequence[Sequence[int]]) -> None:
-        self.network, self.mask, self.cache = network, mask, Cache()
-        self.memory = network.encode(*(tensor.to(network.device) for tensor in pad_sources(sources)))
-        self._rows = list(range(len(sources)))  # the cache row of each of the last steps
+    def __init__(
+        self, network: Network, mask: MaskPolicy, sources: Sequence[Sequence[int]], capacity: int = 0
+    ) -> None:
+        self.network, self.mask, self.sources = network, mask, sources
+        self.cache = Cache(network.device, capacity, network.rounded)
 
     def __call__(self, steps: Sequence[Step]) -> Scores:
-        device, parents = self.network.device, [self._rows[step.parent] for step in steps]
-        self._rows = _assign_rows(parents)
-        order = sorted(range(len(steps)), key=self._rows.__getitem__)
-        origins = [parents[i] for i in order]
-        length = steps[0].prefix.state.length
-        if self.cache.length:
-            self.cache.reorder(origins)
-            moves = [[steps[i].move] for i in order]
-            rows = [self.mask.row(steps[i].prefix.state) for i in order]
-        else:
-            self.memory = Memory(*(tensor[origins] for tensor in self.memory))
-            moves = [[Move(token) for token in steps[0].prefix.tokens]] * len(steps)
-            rows = start_rows(length) * len(steps)
-        tokens, pointers = torch.tensor(moves, device=device).unbind(-1)
-        visible = torch.from_numpy(unpack(rows, length)).to(device).view(len(steps), -1, length)
-        states, pointed = self.network.decode(self.memory, tokens, pointers, visible, self.cache)
-        free = [row for row, step in zip(self._rows, steps, strict=True) if not step.prefix.forced]
-        index = torch.tensor(free, dtype=torch.long, device=device)
-        logits = self.network.output(states[index, -1])
-        return Scores(logits.log_softmax(-1, torch.float32), None if pointed is None else pointed[index, -1])
+        network, device = self.network, self.network.device
+        moves: list[Move] = []
+        rows: list[int] = []
+        ends, sources = [], []
+        for sentence, parent, path, prefix in steps:
+            if parent is None:
+                start = prefix.tokens[: len(prefix.tokens) - len(path)]
+                moves += map(Move, start)
+                rows += start_rows(len(start))
+            for move, after in path:
+                moves.append(move)
+                rows.append(self.mask.row(after.state))
+            ends.append(len(moves))
+            sources.append(self.sources[sentence] if parent is None else ())
+        parents = [NO_PARENT if step.parent is None else step.parent for step in steps]
+        self.cache.advance(parents, np.diff(ends, prepend=0).tolist(), [*map(len, sources)])
 
+        length = max(step.prefix.state.length for step in steps)
+        flat = torch.from_numpy(np.fromiter(chain(*moves, ends), np.int64)).to(device)
+        read, last = flat[: -len(ends)].view(-1, 1, 2), flat[-len(ends) :] - 1
+        visible = torch.from_numpy(unpack(rows, length)).to(device)[:, None]
+        joined = self._encode([source for source in sources if source])
+        states, pointed = network.decode(joined, read[..., 0], read[..., 1], visible, self.cache)
+        states = states[last, 0]
+        return Scores(
+            lambda some: network.output(states[some]).log_softmax(-1, torch.float32),
+            None if pointed is None else pointed[last, 0],
+            None if network.glance is None else network.glance(states),
+        )
 
-def _assign_rows(parents: Sequence[int]) -> list[int]:
-    """Rows `0..n-1` for `n` hypotheses, such that as many as possible keep the row of their parent."""
-    heirs = {parent: i for i, parent in enumerate(parents) if parent < len(parents)}
-    spare = (row for row in range(len(parents)) if row not in heirs)
-    return [parent if heirs.get(parent) == i else next(spare) for i, parent in enumerate(parents)]
+    def _encode(self, sources: list[Sequence[int]]) -> Memory:
+        """The states of the sources' positions, one after another."""
+        network, device = self.network, self.network.device
+        parts = [network.embedding.weight[:0]]
+        while sources:
+            count = max(1, _ENCODED_TOGETHER[device.type] // max(map(len, sources)))
+            states, visible = network.encode(*(each.to(device) for each in pad_sources(sources[:count])))
+            parts.append(states[visible])
+            sources = sources[count:]
+        return Memory(torch.cat(parts), self.cache.source_visible)

@@ -11,7 +11,7 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from chap.decode import Decoder, search
+from chap.decode import Decoder, Hypothesis, Job, search
 from chap.linearize import NO_POINTER, Form, Tag, Target
 from chap.linearize.machine import run
 from chap.masks import MaskPolicy, unpack
@@ -124,14 +124,18 @@ def check_decoder(decoder: Decoder, examples: int = 10) -> None:
     parser = tiny_parser(decoder=decoder, adapter="none")
     grammar = parser.grammar
 
+    def found(jobs: list[tuple[int, int]]) -> dict[int, list[Hypothesis]]:
+        stepper = FakeStepper(grammar, [seed for seed, _ in jobs])
+        work = [Job(budget, str(seed)) for seed, budget in jobs]
+        return dict(search(stepper, grammar, decoder, work, batch_size=2))
+
     @_for_all(examples, st.lists(st.tuples(st.integers(0, 99), st.integers(4, 40)), min_size=1, max_size=3))
     def holds(jobs: list[tuple[int, int]]) -> None:
-        seeds, budgets = zip(*jobs, strict=True)
-        together = search(FakeStepper(grammar, seeds), grammar, decoder, budgets, [*map(str, seeds)])
-        for (seed, budget), hypotheses in zip(jobs, together, strict=True):
+        together = found(jobs)
+        for i, (seed, budget) in enumerate(jobs):
+            hypotheses = together[i]
             assert hypotheses, "a sentence got no graph"
-            alone = search(FakeStepper(grammar, [seed]), grammar, decoder, [budget], [str(seed)])
-            assert alone == [hypotheses], "the result depends on the batch, or on unseeded chance"
+            assert found([(seed, budget)])[0] == hypotheses, "the result depends on the batch, or on chance"
             for hypothesis in hypotheses:
                 assert len(hypothesis.moves) <= budget, "the budget was overrun"
                 check_graph(grammar.graph(hypothesis.prefix))
@@ -146,8 +150,9 @@ def check_parser(parser: Parser) -> None:
     sources = [parser.vocabulary.subwords.sentence(sentence) for sentence in _SENTENCES]
     with torch.inference_mode():
         stepper = NetworkStepper(network, spec.mask, sources)
-        found = search(stepper, grammar, spec.decoder, [min(parser.max_target, 48)] * len(sources))
-        pairs = [(source, each) for source, own in zip(sources, found, strict=True) for each in own]
+        jobs = [Job(min(parser.max_target, 48), sentence) for sentence in _SENTENCES]
+        found = search(stepper, grammar, spec.decoder, jobs, batch_size=2)  # so the last joins in mid-search
+        pairs = [(sources[i], each) for i, own in found for each in own]
         batch = collate([Example.of(source, each.moves, grammar, spec.mask) for source, each in pairs])
         scores = network.log_likelihood(batch).tolist()
     for (_, hypothesis), score in zip(pairs, scores, strict=True):

@@ -6,6 +6,7 @@ from typing import Any
 
 import penman
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from chap.decode import Scores, Step
 from chap.linearize import Grammar, Move
@@ -53,8 +54,8 @@ class FakeStepper:
     """A model whose scores are a fixed random function of the sentence and the moves so far."""
 
     def __init__(self, grammar: Grammar, seeds: Sequence[int]) -> None:
-        self.size, self.start = len(grammar.vocabulary), len(grammar.vocabulary.start)
-        self._paths: list[tuple[int, tuple[Move, ...]]] = [(seed, ()) for seed in seeds]
+        self.size, self.start, self.seeds = len(grammar.vocabulary), len(grammar.vocabulary.start), seeds
+        self._moves: list[tuple[Move, ...]] = []
 
     def scores(self, seed: int, moves: Sequence[Move]) -> tuple[torch.Tensor, torch.Tensor]:
         """The log-probabilities of the next token and of the next pointer."""
@@ -63,11 +64,10 @@ class FakeStepper:
         return noise[: self.size].log_softmax(0), noise[self.size :].log_softmax(0)
 
     def __call__(self, steps: Sequence[Step]) -> Scores:
-        parents = [self._paths[step.parent] for step in steps]
-        self._paths = [
-            (seed, (*moves, step.move) if step.move else moves)
-            for (seed, moves), step in zip(parents, steps, strict=True)
+        self._moves = [
+            (*(() if step.parent is None else self._moves[step.parent]), *(move for move, _ in step.path))
+            for step in steps
         ]
-        tokens, pointers = zip(*(self.scores(*path) for path in self._paths), strict=True)
-        free = torch.tensor([not step.prefix.forced for step in steps])
-        return Scores(torch.stack(tokens)[free], torch.stack(pointers)[free])
+        rows = [self.scores(self.seeds[step.sentence], self._moves[i]) for i, step in enumerate(steps)]
+        tokens, pointers = (pad_sequence(list(part), True, -torch.inf) for part in zip(*rows, strict=True))
+        return Scores(lambda some: tokens[some], pointers)

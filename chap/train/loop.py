@@ -11,7 +11,6 @@ from torch import Tensor
 from chap.models import Batch, Network
 from chap.models.lora import Updated
 from chap.parser.examples import Example, collate
-from chap.parser.runtime import uses_bf16
 from chap.train import batches
 from chap.train.cluster import launch, sharded_like, whole
 from chap.train.objective import Objective, rate_factor, totals
@@ -52,7 +51,7 @@ class Trainer:
             for layer in stack.layers if settings.compile else ():
                 layer.compile(dynamic=True)
         model = self.fabric.setup_module(Objective(network, self._data[0], settings))
-        if uses_bf16(settings.precision, self.fabric.device) and settings.strategy != "fsdp":
+        if settings.uses_bf16(self.fabric.device) and settings.strategy != "fsdp":
             for module in network.modules():
                 if isinstance(module, Updated):
                     module.round()

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
+import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from chap.decode import Decoder
-from chap.parser.runtime import Precision
+from chap.models.rounded import native_bf16
 from chap.spec import Spec
 
 _PAPER_STEPS = 50_000
@@ -50,7 +51,7 @@ class Training(Spec):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     device: str = "auto"
-    precision: Precision = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`bf16` is mixed precision: the weights stay in fp32."""
     devices: PositiveInt = 1
     """On each node."""
@@ -70,6 +71,10 @@ class Training(Spec):
         ):
             raise ValueError("cuda_graphs needs one process, without FSDP or activation checkpointing")
         return self
+
+    def uses_bf16(self, device: torch.device) -> bool:
+        """`auto` means bf16 only where the hardware has it."""
+        return native_bf16(device) if self.precision == "auto" else self.precision == "bf16"
 
     @property
     def processes(self) -> int:

@@ -1,13 +1,16 @@
+from random import Random
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from chap.errors import SpecError
-from chap.models import Adapter, Cache, Network, Pointer, Shape
+from chap.models import NO_PARENT, Adapter, Cache, Memory, Network, Pointer, Shape
 from chap.models.dropout import Dropout
 from chap.testing import check_adapter
 
+CPU = torch.device("cpu")
 SHAPE = Shape(
     vocabulary=50,
     width=32,
@@ -20,9 +23,9 @@ SHAPE = Shape(
 )
 
 
-def noisy(adapter, pointer=None):
+def noisy(adapter, pointer=None, shape=SHAPE):
     torch.manual_seed(0)
-    network = Network(SHAPE, adapter, pointer or Pointer()).eval().requires_grad_(False)
+    network = Network(shape, adapter, pointer or Pointer()).eval().requires_grad_(False)
     for weight in network.parameters():
         weight += 0.1 * torch.randn_like(weight)
     return network
@@ -45,27 +48,48 @@ def test_contract(kind):
     check_adapter(Adapter.named(kind))
 
 
+@pytest.mark.parametrize("sparse", [True, False], ids=["in place", "gathered, as on a GPU"])
+@pytest.mark.parametrize("buckets", [0, 8])
 @pytest.mark.parametrize("kind", Adapter.kinds())
-def test_cached_decoding_equals_the_full_forward_after_reordering(kind):
-    network, cache = noisy(Adapter.named(kind), Pointer(layer=-2)), Cache()
-    sentences, length = torch.arange(3), 0
-    memory = encode(network, sentences)
-    tokens, pointers, visible = inputs(3, 40)
-    for new in [2, 1, 1, 3, 1, 30, 1, 1]:
-        if length:  # some rows fork and some die, and each goes on in its own way
-            parents = torch.randint(len(sentences), (int(torch.randint(1, 9, ())),))
-            cache.reorder(parents.tolist())
-            sentences, fresh = sentences[parents], inputs(len(parents), 40)
-            for old, other in zip((tokens, pointers, visible), fresh, strict=True):
-                other[:, :length] = old[parents, :length]
-            tokens, pointers, visible = fresh
-        now, length = slice(length, length + new), length + new
-        states, pointed = network.decode(
-            memory, tokens[:, now], pointers[:, now], visible[:, now, :length], cache
-        )
-        all_states, all_pointed = network.decode(encode(network, sentences), tokens, pointers, visible)
-        torch.testing.assert_close(states, all_states[:, now], atol=1e-4, rtol=1e-4)
-        torch.testing.assert_close(pointed.exp(), all_pointed[:, now, :length].exp(), atol=1e-5, rtol=1e-4)
+def test_cached_decoding_equals_the_full_forward_as_hypotheses_join_fork_and_die(kind, buckets, sparse):
+    shape = SHAPE.model_copy(update={"buckets": buckets, "max_distance": 16})
+    network, cache, rng = noisy(Adapter.named(kind), Pointer(layer=-2), shape), Cache(CPU), Random(0)
+    cache.source.sparse = cache.target.sparse = sparse
+    live = []
+    for _ in range(12):
+        parents = rng.choices(range(len(live)), k=rng.randint(1, 5)) if live else []
+        parents.insert(rng.randint(0, len(parents)), NO_PARENT)
+        earlier, live, spans = live, [], []
+        for parent in parents:
+            sentence, length, old = (rng.randrange(3), 0, ()) if parent == NO_PARENT else earlier[parent]
+            fresh = inputs(1, 40)
+            for kept, other in zip(old, fresh, strict=False):
+                other[:, :length] = kept[:, :length]
+            spans.append(slice(length, length + rng.randint(1, 3)))
+            live.append((sentence, spans[-1].stop, fresh))
+        joining = encode(network, [live[parents.index(NO_PARENT)][0]])
+        sources = [int(joining.visible.sum()) * (parent == NO_PARENT) for parent in parents]
+        cache.advance(parents, [span.stop - span.start for span in spans], sources)
+
+        def new(tensors, spans=spans):
+            return torch.cat([tensor[0, span] for tensor, span in zip(tensors, spans, strict=True)])[:, None]
+
+        longest = max(span.stop for span in spans)
+        tokens, pointers, visible = map(new, zip(*(own for *_, own in live), strict=True))
+        memory = Memory(joining.states[joining.visible], cache.source_visible)
+        states, pointed = network.decode(memory, tokens, pointers, visible[..., :longest], cache)
+        whole = [network.decode(encode(network, [sentence]), *own) for sentence, _, own in live]
+        all_states, all_pointed = map(new, zip(*whole, strict=True))
+        torch.testing.assert_close(states, all_states, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(pointed.exp(), all_pointed[..., :longest].exp(), atol=1e-5, rtol=1e-4)
+
+
+def test_the_slots_of_dead_hypotheses_are_used_again():
+    cache = Cache(CPU)
+    for step in range(200):
+        cache.advance([NO_PARENT, 0] if step else [NO_PARENT], [3, 1][: step + 1], [5, 0][: step + 1])
+        cache.extend("key", torch.zeros(len(cache.positions), 1, 1, 1))
+    assert len(cache.target.table("key")) <= 7
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,160 @@
+"""From any number of sentences to their results, in order and in bounded memory."""
+
+import gc
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+
+import torch
+
+from chap.decode import Decoder, Hypothesis, Job, Stepper, search
+from chap.errors import DataError
+from chap.linearize import Grammar, Vocabulary
+from chap.parser.result import Result, Status
+from chap.parser.spec import ParserSpec
+from chap.tasks import same_graph
+
+WINDOW = 1024
+"""How many sentences are read ahead. They are searched longest first, and no window depends on another."""
+
+_BUDGET_BASE, _BUDGET_PER_SUBWORD = 128, 12
+_ROOM = {"cpu": 40_000, "cuda": 320_000}  # the budgets of the sentences that are searched together
+_MAX_CHARACTERS_PER_SUBWORD = 256
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Search makes many tuples and no cycles, and looking for cycles would cost a twentieth of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+class Engine(ABC):
+    """What a parser and an ensemble share: all of parsing but the model. Threads may share one."""
+
+    def __init__(self, spec: ParserSpec, vocabulary: Vocabulary, positions: int) -> None:
+        self.spec, self.vocabulary = spec, vocabulary
+        self.grammar = Grammar(spec.form.syntax, vocabulary)
+        self.max_source = min(spec.max_source, positions)
+        self.max_target = min(spec.max_target, positions - len(vocabulary.start))
+
+    @property
+    @abstractmethod
+    def device(self) -> torch.device:
+        """Where the model runs."""
+
+    @abstractmethod
+    def stepper(self, sources: Sequence[Sequence[int]], capacity: int = 0) -> Stepper:
+        """The model, ready to decode some sources. `capacity` is a guess at the positions it must cache."""
+
+    def parse(
+        self,
+        sentences: Iterable[str],
+        *,
+        decoder: Decoder | str | None = None,
+        n_best: int = 1,
+        batch_size: int | None = None,
+        progress: Callable[[int], object] = lambda done: None,
+    ) -> list[Result]:
+        """One result for each sentence, in order.
+
+        A result holds up to `n_best - 1` alternatives, as far as the decoder finds distinct graphs.
+        `batch_size` limits the sentences that are searched together; by default only their lengths do.
+        `progress` is told how many more sentences are done.
+        """
+        return [
+            *self.stream(sentences, decoder=decoder, n_best=n_best, batch_size=batch_size, progress=progress)
+        ]
+
+    def stream(
+        self,
+        sentences: Iterable[str],
+        *,
+        decoder: Decoder | str | None = None,
+        n_best: int = 1,
+        batch_size: int | None = None,
+        progress: Callable[[int], object] = lambda done: None,
+        window: int = WINDOW,
+    ) -> Iterator[Result]:
+        """The results of `parse`, lazily. It reads a `window` of sentences ahead, so they may be endless."""
+        require_positive(n_best=n_best, batch_size=batch_size, window=window)
+        texts = checked(sentences)
+        chosen = Decoder.named(decoder) if isinstance(decoder, str) else decoder or self.spec.decoder
+        parts = iter(lambda: list(islice(texts, window)), [])
+        return (
+            result for part in parts for result in self._window(part, chosen, n_best, batch_size, progress)
+        )
+
+    def source(self, text: str) -> list[int] | None:
+        """A sentence's ids, or `None` if they are too many."""
+        if len(text.strip()) > self.max_source * _MAX_CHARACTERS_PER_SUBWORD:  # refuse it without tokenising
+            return None
+        source = self.vocabulary.subwords.sentence(text)
+        return source if len(source) <= self.max_source else None
+
+    @torch.inference_mode()
+    @_collector_paused()
+    def _window(
+        self,
+        texts: list[str],
+        decoder: Decoder,
+        n_best: int,
+        batch_size: int | None,
+        progress: Callable[[int], object],
+    ) -> list[Result]:
+        results = [Result(text, "too-long" if text.strip() else "empty", self.spec.task) for text in texts]
+        fitting = [
+            (i, source) for i, text in enumerate(texts) if text.strip() and (source := self.source(text))
+        ]
+        progress(len(texts) - len(fitting))
+        fitting.sort(key=lambda pair: -len(pair[1]))
+        sources = [source for _, source in fitting]
+        jobs = [
+            Job(min(_BUDGET_BASE + _BUDGET_PER_SUBWORD * len(source), self.max_target), str(source))
+            for source in sources
+        ]
+        room = _ROOM[self.device.type]
+        stepper = self.stepper(sources, min(sum(job.budget for job in jobs[:batch_size]), room) // 4)
+        for job, hypotheses in search(stepper, self.grammar, decoder, jobs, room, batch_size):
+            i = fitting[job][0]
+            results[i] = self._result(texts[i], hypotheses, n_best)
+            progress(1)
+        return results
+
+    def _result(self, text: str, hypotheses: Sequence[Hypothesis], n_best: int) -> Result:
+        kept: list[Result] = []
+        for hypothesis in hypotheses:
+            graph = self.grammar.graph(hypothesis.prefix)
+            graph.metadata["snt"] = text
+            if not any(same_graph(graph, better.graph) for better in kept):
+                status: Status = "truncated" if hypothesis.prefix.closing else "ok"
+                kept.append(Result(text, status, self.spec.task, graph, hypothesis.score))
+            if len(kept) == n_best:
+                break
+        return replace(kept[0], alternatives=tuple(kept[1:]))
+
+
+def require_positive(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise DataError(f"{name} must be at least 1")
+
+
+def checked(sentences: Iterable[str]) -> Iterator[str]:
+    """The sentences, each checked as it is read."""
+    if isinstance(sentences, str):
+        raise DataError("expected a list of sentences, but got one string: put it in brackets")
+
+    def check(i: int, text: object) -> str:
+        if not isinstance(text, str):
+            raise DataError(f"sentence {i} is a {type(text).__name__}, not a string")
+        return text
+
+    return (check(*pair) for pair in enumerate(sentences))
