@@ -1,118 +1,160 @@
-"""Parsing speed against transformers' `generate` and CTranslate2 on BART, in one run.
+"""Parsing speed against transformers' `generate` and CTranslate2, in one run.
 
-    python benchmarks/parse.py CORPUS --model DIR
+    python benchmarks/parse.py INPUT --model runs/little-prince --peer runs/peer
 
-The peers run the plain backbone, and are made to write as many tokens as SPRING's form of each gold graph
-has. They get their sentences sorted by that length, and stop the moment it is reached, which flatters them.
-`pip install ctranslate2` adds its rows, on a CPU. With `--random` in place of `--model`, a model of that
-shape first learns the corpus by heart, so that it too writes graphs of the right length.
+`peer.py` makes the peers' model, and `pip install ctranslate2` adds its rows on a CPU. The peers get their
+sentences tokenised and sorted by length, stop at a tighter length limit than CHAP's, and build no graphs.
+If INPUT holds graphs, each row also gets its Smatch, in which a peer's invalid graph matches nothing.
 """
 
 import argparse
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the command line does
 
 import torch
 import transformers
-from shapes import SHAPES, random_bart
 
-from chap import Parser, ParserSpec
-from chap.tasks import AMR, sentence_of
-from chap.train import Trainer, Training
+from chap import ChapError, Parser
+from chap.linearize import Move
+from chap.parser import storage
+from chap.tasks import AMR
+from chap.tasks.inputs import read_inputs
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+MODES = {"beam": (4, None), "greedy": (1, None), "single": (4, 1)}  # the width, and a forced batch size
 
 
-def by_heart(backbone, graphs):
-    parser = Parser.build(ParserSpec(backbone={"name": backbone}), graphs)
-    examples = [parser.example(sentence_of(graph), graph) for graph in graphs]
-    list(Trainer(parser.network, examples, Training(steps=1500, rate=2e-4, batch_sentences=64)).run())
-    return parser.frozen()
+def in_batches(translate, sources, size, workers=1):
+    """Each source's output, from batches of similar length, longest first."""
+    order = sorted(range(len(sources)), key=lambda i: -len(sources[i]))
+    batches = [[sources[i] for i in order[start : start + size]] for start in range(0, len(order), size)]
+    with ThreadPoolExecutor(workers) as pool:
+        outputs = pool.map(lambda batch: translate(batch, 32 + 4 * len(batch[0])), batches)
+        found = dict(zip(order, (ids for batch in outputs for ids in batch), strict=True))
+    return [found[i] for i in range(len(sources))]
 
 
-def peer_batches(examples, size):
-    """Sources, and the mean length of their targets."""
-    ordered = sorted(examples, key=lambda example: len(example.tokens))
-    for batch in (ordered[start : start + size] for start in range(0, len(ordered), size)):
-        yield [example.source for example in batch], sum(len(e.tokens) - 2 for e in batch) // len(batch)
+def generate(folder):
+    model = transformers.BartForConditionalGeneration.from_pretrained(folder, dtype=torch.bfloat16).to(DEVICE)
+    model.generation_config.update(no_repeat_ngram_size=0, early_stopping=True)
 
+    def run(sources, width, size):
+        def translate(batch, limit):
+            ids = torch.nn.utils.rnn.pad_sequence([*map(torch.tensor, batch)], True, 1).to(DEVICE)
+            return model.generate(
+                ids, attention_mask=ids != 1, num_beams=width, max_new_tokens=limit
+            ).tolist()
 
-def generate(backbone, examples):
-    model = transformers.BartForConditionalGeneration.from_pretrained(backbone, dtype=torch.bfloat16).to(
-        DEVICE
-    )
-
-    def run(width):
-        for sources, length in peer_batches(examples, 16 if DEVICE == "cpu" else 256):
-            ids = torch.nn.utils.rnn.pad_sequence([*map(torch.tensor, sources)], True, 1).to(DEVICE)
-            limits = {"min_new_tokens": length, "max_new_tokens": length, "no_repeat_ngram_size": 0}
-            model.generate(ids, attention_mask=ids != 1, num_beams=width, **limits).cpu()
+        return in_batches(translate, sources, size or (16 if DEVICE == "cpu" else 256))
 
     return run
 
 
-def ctranslate(backbone, examples, folder):
+def ctranslate(folder, workers, batch_size):
     import ctranslate2
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(backbone)
-    ctranslate2.converters.TransformersConverter(backbone).convert(folder, quantization="int8")
-    workers = os.cpu_count()
-    translator = ctranslate2.Translator(folder, inter_threads=workers, intra_threads=1)
+    converted, tokenizer = Path(folder, "int8"), transformers.AutoTokenizer.from_pretrained(folder)
+    if not converted.exists():
+        ctranslate2.converters.TransformersConverter(folder).convert(str(converted), quantization="int8")
+    translators = {
+        count: ctranslate2.Translator(
+            str(converted), inter_threads=count, intra_threads=os.cpu_count() // count
+        )
+        for count in {workers, 1}
+    }
 
-    def run(width):
-        def translate(sources, length):
-            tokens = [tokenizer.convert_ids_to_tokens(source) for source in sources]
-            translator.translate_batch(
-                tokens, beam_size=width, min_decoding_length=length, max_decoding_length=length
-            )
+    def run(sources, width, size):
+        count = 1 if size else workers
 
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(translate, *zip(*[*peer_batches(examples, 16)][::-1], strict=True)))
+        def translate(batch, limit):
+            tokens = [tokenizer.convert_ids_to_tokens(source) for source in batch]
+            results = translators[count].translate_batch(tokens, beam_size=width, max_decoding_length=limit)
+            return [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+
+        return in_batches(translate, sources, size or batch_size, count)
 
     return run
+
+
+def command_line(model, texts, width, size):
+    with TemporaryDirectory() as folder:
+        Path(folder, "in").write_text("\n".join(texts), encoding="utf-8")
+        files = ["--input", f"{folder}/in", "--input-format", "lines", "--output", f"{folder}/out"]
+        subprocess.run([sys.executable, "-m", "chap.cli", "parse", "--model", model, *files], check=True)
+        return AMR().read(f"{folder}/out")
+
+
+def peer_graph(plain, ids):
+    with suppress(ChapError, LookupError, UnicodeError, TypeError):
+        return plain.grammar.decode(Move(i) for i in ids if i > 2)  # BART's first ids are its special tokens
 
 
 def main():
     options = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    options.add_argument("corpus")
-    options.add_argument("--model")
-    options.add_argument("--random", choices=SHAPES, help="random weights of this shape, with --tokenizer")
-    options.add_argument("--tokenizer", help="BART's tokenizer.json")
+    options.add_argument("input")
+    options.add_argument("--model", required=True)
+    options.add_argument("--peer", required=True)
+    options.add_argument("--every", type=int, default=1, help="take one sentence in so many")
+    options.add_argument("--sample", type=int, default=10**9, help="about how many the slow rows take")
+    options.add_argument("--modes", nargs="+", choices=MODES, default=[*MODES])
+    options.add_argument("--tune", action="store_true", help="try CTranslate2's other settings too")
     arguments = options.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.backends.cuda.enable_cudnn_sdp(False)
-    graphs = [AMR().prepare(graph) for graph in AMR().read(arguments.corpus)]
-    sentences = [sentence_of(graph) for graph in graphs]
-    with TemporaryDirectory() as folder:
-        if arguments.random:
-            parser = by_heart(random_bart(arguments.random, arguments.tokenizer, folder), graphs)
-        else:
-            parser = Parser.load(arguments.model)
-        backbone = parser.spec.backbone.name
-        spring = Parser.build(
-            ParserSpec(backbone={"name": backbone}, mask="causal", form="spring", adapter="none"), graphs
-        )
-        examples = [*map(spring.example, sentences, graphs)]
-        parser.parse(sentences[:4])
-        rows = {
-            "CHAP": lambda width: parser.parse(sentences, decoder="beam" if width > 1 else "greedy"),
-            "generate, bf16": generate(backbone, examples),
-        }
-        if DEVICE == "cpu" and find_spec("ctranslate2"):
-            rows["CTranslate2, int8"] = ctranslate(backbone, examples, f"{folder}/converted")
+
+    texts, gold = [each.text for each in read_inputs(arguments.input)][:: arguments.every], None
+    with suppress(ChapError):
+        gold = [*map(AMR().prepare, AMR().read(arguments.input))][:: arguments.every]
+    parser, plain = Parser.load(arguments.model), Parser(*storage.load(Path(arguments.peer, "chap")))
+    sources = [*map(plain.source, texts)]
+
+    def chap(part, width, size):
+        run = partial(parser.parse, decoder="greedy" if width == 1 else None)
+        results = [run([text])[0] for text in part] if size else run(part)
+        return [result.graph for result in results]
+
+    rows = {"CHAP": chap, "CHAP, command line": partial(command_line, arguments.model)}
+    if DEVICE == "cpu" and find_spec("ctranslate2"):
+        others = [(os.cpu_count(), 16), (os.cpu_count(), 64), (1, 32)] * arguments.tune
+        for workers, size in [(os.cpu_count(), 32), *others]:
+            rows[f"CTranslate2, {workers} x {size}"] = ctranslate(arguments.peer, workers, size)
+    rows["generate, bf16"] = generate(arguments.peer)
+
+    by_length = sorted(range(len(texts)), key=lambda i: len(sources[i]))
+    step = max(1, len(texts) // arguments.sample)
+    for mode in arguments.modes:
         for name, run in rows.items():
-            speeds = {}
-            for width in (1, 4):
-                start = time.perf_counter()
-                run(width)
-                speeds[width] = len(sentences) / (time.perf_counter() - start)
-            print(f"{name:<20} beam 4: {speeds[4]:6.1f} sentences/s   greedy: {speeds[1]:6.1f}", flush=True)
+            ours, slow = name.startswith("CHAP"), mode == "single" or name.startswith("generate")
+            if (name.endswith("line") and mode != "beam") or (mode == "single" and name.startswith("gen")):
+                continue
+            chosen = by_length[step // 2 :: step] if slow else range(len(texts))
+            part = [(texts if ours else sources)[i] for i in chosen]
+            if not name.endswith("line"):
+                run(part[:2], *MODES[mode])
+            start = time.perf_counter()
+            outputs = run(part, *MODES[mode])
+            speed = len(part) / (time.perf_counter() - start)
+            graphs = outputs if ours else [peer_graph(plain, ids) for ids in outputs]
+            valid = [graph for graph in graphs if graph]
+            size = sum(len(graph.triples) for graph in valid) / max(len(valid), 1)
+            smatch = (
+                f", Smatch {100 * AMR().score(graphs, [gold[i] for i in chosen]).smatch.f1:.1f}"
+                if gold
+                else ""
+            )
+            about = f"{len(valid)} graphs of {len(part)}, {size:.1f} triples each{smatch}"
+            print(f"{mode:<7}{name:<22}{speed:7.2f} sentences/s  ({about})", flush=True)
 
 
 if __name__ == "__main__":
