@@ -6,14 +6,14 @@ from chap.files import printable, read_lines, replacing, write_text
 
 def test_only_line_ends_end_a_line(tmp_path):
     (tmp_path / "in").write_bytes("\ufeffa\r\nb\x85c\u2028d\r\ufeffe\n\nf".encode())
-    assert read_lines(tmp_path / "in") == ["a", "b\x85c\u2028d", "e", "", "f"]
+    assert [*read_lines(tmp_path / "in")] == ["a", "b\x85c\u2028d", "e", "", "f"]
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
 def test_other_encodings_are_named(tmp_path, encoding):
     (tmp_path / "in").write_text("café" if encoding == "latin-1" else "cafe", encoding=encoding)
     with pytest.raises(DataError, match="in, line 1: this is not UTF-8"):
-        read_lines(tmp_path / "in")
+        [*read_lines(tmp_path / "in")]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

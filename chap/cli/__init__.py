@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from chap.cli import listing, parse, score, train
+from chap.cli import check, listing, parse, score, train
 from chap.cli.options import Plugins
 from chap.errors import ChapError
 from chap.files import printable
@@ -18,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(parse.parse)
 app.command()(train.train)
 app.command()(score.score)
+app.command()(check.check)
 app.command("list")(listing.list_all)
 
 
@@ -48,6 +49,6 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
-    except ChapError as error:
+    except (ChapError, OSError) as error:  # such as a full disk under standard output
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

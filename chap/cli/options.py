@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
+from chap.files import printable
 from chap.plugins import load_file
+
+
+def note(message: str) -> None:
+    """Tell the user something, on standard error."""
+    typer.echo(printable(message), err=True)
 
 
 def _load(paths: list[Path] | None) -> None:

@@ -1,22 +1,29 @@
 """`chap parse`"""
 
-import json
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from chap.cli.options import Plugins
+from chap.cli.options import Plugins, note
 from chap.errors import DataError
-from chap.files import printable, read_lines, replacing
+from chap.files import find_files, require_apart
 
 if TYPE_CHECKING:
-    from chap.parser import Result
+    from chap.tasks.inputs import Input
+
+
+class InputFormat(StrEnum):
+    AUTO = "auto"
+    LINES = "lines"
+    JSONL = "jsonl"
+    PENMAN = "penman"
 
 
 class Format(StrEnum):
@@ -25,71 +32,92 @@ class Format(StrEnum):
 
 
 def parse(
-    model: Annotated[Path, typer.Option(metavar="DIR", help="A folder that `chap train` wrote.")],
+    models: Annotated[
+        list[Path],
+        typer.Option(
+            "--model", metavar="DIR", help="A folder that `chap train` wrote. Several form an ensemble."
+        ),
+    ],
     sentences: Annotated[list[str] | None, typer.Argument(help="Sentences, each in quotes.")] = None,
     source: Annotated[
-        str | None, typer.Option("--input", metavar="FILE", help="One sentence a line; - is standard input.")
+        str | None,
+        typer.Option("--input", metavar="FILE", help="A file, folder or pattern; - is standard input."),
     ] = None,
-    output: Annotated[str, typer.Option(metavar="FILE", help="- is standard output.")] = "-",
+    input_format: Annotated[
+        InputFormat, typer.Option(help="auto goes by a file's first lines.")
+    ] = InputFormat.AUTO,
+    field: Annotated[str, typer.Option(help="The field that holds the sentence, in JSON Lines.")] = "text",
+    output: Annotated[
+        str, typer.Option(metavar="FILE", help="- is standard output. An interrupted file is continued.")
+    ] = "-",
     output_format: Annotated[Format, typer.Option("--format")] = Format.PENMAN,
     decoder: Annotated[
-        str | None, typer.Option(metavar="KIND", help="Such as greedy. By default, the model's own.")
+        str | None, typer.Option(metavar="KIND", help="Such as greedy or mbr. By default, the model's own.")
     ] = None,
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="The most sentences searched together.")
     ] = None,
+    window: Annotated[
+        int | None, typer.Option(min=1, help="How many sentences to read ahead; 1 answers each line at once.")
+    ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    precision: Annotated[str, typer.Option(help="auto, fp32 or bf16.")] = "auto",
+    devices: Annotated[int, typer.Option(min=1, help="How many GPUs, or CPU processes, on each node.")] = 1,
+    nodes: Annotated[int, typer.Option(min=1, help="How many nodes, under torchrun or SLURM.")] = 1,
+    precision: Annotated[str, typer.Option(help="auto, fp32, bf16 or int8.")] = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Parse sentences. Every input gets one entry, in order.
 
     Example: chap parse --model runs/smoke "The boy wants to go."
     """
-    texts = _inputs(sentences, source, output)
-    with _opened(output) as file:
-        from chap.decode import Decoder
-        from chap.parser import Parser
-        from chap.progress import progress_bar
-
-        chosen = Decoder.named(decoder) if decoder else None
-        parser = Parser.load(model, device, precision)  # type: ignore[arg-type]
-        with progress_bar() as bar:
-            row = bar.add_task("parsing", total=len(texts))
-            results = parser.parse(
-                texts, decoder=chosen, batch_size=batch_size, progress=lambda done: bar.advance(row, done)
-            )
-        for result in results:
-            text = f"{result.entry()}\n\n" if output_format is Format.PENMAN else f"{_json(result)}\n"
-            file.write(printable(text) if file.isatty() else text)
-    if unusual := Counter(result.status for result in results if result.status != "ok"):
-        counts = ", ".join(f"{count} {status}" for status, count in unusual.items())
-        typer.echo(f"{len(results)} inputs: {counts}", err=True)
-
-
-def _inputs(sentences: list[str] | None, source: str | None, output: str) -> list[str]:
     if bool(sentences) == bool(source):
         raise DataError("give either sentences or --input FILE (- for standard input)")
-    if not source:
-        for number, sentence in enumerate(sentences or (), 1):
-            if sentence.encode(errors="replace").decode() != sentence:
-                raise DataError(f"sentence {number} is not UTF-8")
-        return sentences or []
-    lines = read_lines(source)
-    if "-" not in (source, output) and Path(output).exists() and Path(output).samefile(source):
-        raise DataError(f"{output} is both the input and the output")
-    return lines
+    team = None
+    with ExitStack() as stack:
+        if devices * nodes > 1 or os.environ.get("WORLD_SIZE", "1") != "1":
+            from chap.parser.cluster import Team, launch
+            from chap.parser.runtime import choose_device
+
+            team = Team(launch(choose_device(device), devices, nodes, "--", strategy="ddp"))
+            device = str(team.fabric.device)
+        leads = team is None or team.fabric.is_global_zero
+        if leads:
+            if team:
+                stack.enter_context(team.leading())
+            require_apart(output, source)
+            inputs, total = _read(source, input_format, field) if source else _given(sentences or [])
+
+        from chap.parser.bulk import Bulk
+
+        bulk = Bulk(models, device, precision, decoder, batch_size, as_json=output_format is Format.JSONL)
+        if team and not leads:
+            team.serve(bulk.work)
+            return
+        typed = source == "-" and sys.stdin.isatty()
+        statuses = bulk.run(inputs, output, total, 1 if typed else window, team.map if team else map)
+    _report(statuses)
 
 
-@contextmanager
-def _opened(output: str) -> Iterator[TextIO]:
-    if output == "-":
-        yield sys.stdout
-    else:
-        with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-            yield file
+def _given(sentences: list[str]) -> tuple[Iterator["Input"], int]:
+    from chap.tasks.inputs import Input
+
+    for number, sentence in enumerate(sentences, 1):
+        if sentence.encode(errors="replace").decode() != sentence:
+            raise DataError(f"sentence {number} is not UTF-8")
+    return (Input(sentence, {}) for sentence in sentences), len(sentences)
 
 
-def _json(result: "Result") -> str:
-    fields: dict[str, Any] = {name: getattr(result, name) for name in ("text", "status", "penman", "score")}
-    return json.dumps(fields)
+def _read(source: str, kind: InputFormat, field: str) -> tuple[Iterator["Input"], int | None]:
+    """The inputs. Files are first read through, to count them and to find their faults before any work."""
+    from chap.tasks.inputs import read_inputs
+    from chap.tasks.notation import sound
+
+    total = None
+    if all(file != "-" and (Path(file).is_file() or not Path(file).exists()) for file in find_files(source)):
+        total = sum(1 for _ in sound(read_inputs(source, kind, field)))
+    return sound(read_inputs(source, kind, field)), total
+
+
+def _report(statuses: Counter[str]) -> None:
+    if counts := ", ".join(f"{count} {status}" for status, count in statuses.items() if status != "ok"):
+        note(f"{statuses.total()} inputs: {counts}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from chap.cli.options import note
 from chap.errors import DataError
 from chap.files import printable
 
@@ -45,6 +46,8 @@ def score(
     from chap import evaluate
     from chap.tasks import AMR
 
+    if [predicted, gold, against].count("-") > 1:
+        raise DataError("only one of the files can be standard input")
     references = AMR().read(gold)
     settings = {"solver": solver, "root_concept": root_concept, "ignore_wiki": ignore_wiki}
 
@@ -52,7 +55,7 @@ def score(
         graphs = _predictions(path, references, gold, ignore_sentences)
         report = evaluate.score(graphs, references, metrics=metrics, **settings)
         if report.empty:
-            _note(f"{path}: {len(report.empty)} of {len(graphs)} entries have no graph, and match nothing")
+            note(f"{path}: {len(report.empty)} of {len(graphs)} entries have no graph, and match nothing")
         return report
 
     report = report_on(predicted, [] if smatch_only else list(evaluate.METRICS))
@@ -68,20 +71,16 @@ def score(
     print(json.dumps(record) if as_json else printable("\n".join(_lines(record, report))))
 
 
-def _note(message: str) -> None:
-    typer.echo(printable(message), err=True)
-
-
 def _predictions(
     path: str, references: list["penman.Graph"], gold: str, ignore_sentences: bool
 ) -> list["penman.Graph | None"]:
     from chap.tasks import AMR, Malformed, sentence_of
     from chap.tasks.pairing import mismatches
 
-    entries = AMR().entries(path)
+    entries = list(AMR().entries(path))
     for entry in entries:
         if isinstance(entry, Malformed):
-            _note(str(entry))
+            note(str(entry))
     if len(entries) != len(references):
         raise DataError(
             f"{path} and {gold} differ in length: {len(entries)} against {len(references)} entries"
@@ -97,7 +96,7 @@ def _predictions(
                 f"the sentences of {path} and {gold} do not line up; {detail}. "
                 "Put them in one order, or pass --ignore-sentences."
             )
-        _note(f"of the sentences in {path} and {gold}, {detail}")
+        note(f"of the sentences in {path} and {gold}, {detail}")
     return [None if isinstance(entry, Malformed) else entry for entry in entries]
 
 

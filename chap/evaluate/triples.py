@@ -1,5 +1,6 @@
 """A graph as the set of facts that Smatch counts."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -81,5 +82,5 @@ class Triples(NamedTuple):
 
 
 def _plain(label: object) -> str:
-    text = str(label)
+    text = unicodedata.normalize("NFC", str(label))
     return (text[1:-1] if text.startswith('"') else text).lower()

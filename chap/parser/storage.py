@@ -1,5 +1,6 @@
 """A saved model is data: `chap.json`, `model.safetensors` and `tokenizer.json`. It can never bring code."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ class _Manifest(Spec):
     start: tuple[NonNegativeInt, ...] = Field(min_length=1)
     added: tuple[tuple[str, str], ...]
     """The class and the text of each added token."""
+    sha256: dict[str, str]
+    """Of the other two files."""
     backbone_sha256: str | None = None
     """Set if the weights are a delta: the fingerprint of the backbone that they belong to."""
     plugins: dict[str, str] = Field(default_factory=dict)
@@ -51,6 +54,7 @@ def save(folder: Path, spec: ParserSpec, vocabulary: Vocabulary, network: Networ
         shape=network.shape,
         start=vocabulary.start,
         added=added,
+        sha256={},
         backbone_sha256=fingerprint(network) if delta else None,
         plugins=plugins,
     )
@@ -64,12 +68,18 @@ def save(folder: Path, spec: ParserSpec, vocabulary: Vocabulary, network: Networ
         replacing(folder / TOKENIZER) as tokenizer_file,
         replacing(folder / WEIGHTS) as weights_file,
     ):
-        manifest_file.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
         tokenizer_file.write_text(vocabulary.subwords.tokenizer.to_str(), encoding="utf-8")
         try:
             save_file(weights, weights_file)
         except SafetensorError as error:
             raise OSError(str(error)) from error
+        manifest.sha256.update({WEIGHTS: _sha256(weights_file), TOKENIZER: _sha256(tokenizer_file)})
+        manifest_file.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+
+def identity(folder: Path) -> str:
+    """What tells one saved parser from another."""
+    return _read_manifest(folder).model_dump_json()
 
 
 def read_spec(folder: Path) -> ParserSpec:
@@ -80,6 +90,9 @@ def read_spec(folder: Path) -> ParserSpec:
 def load(folder: Path) -> tuple[ParserSpec, Vocabulary, Network]:
     """The parts of a saved parser, on the CPU."""
     manifest = _read_manifest(folder)
+    for name in (WEIGHTS, TOKENIZER):
+        if _sha256(folder / name) != manifest.sha256.get(name):
+            raise _damaged(folder / name, f"its SHA-256 is not the one in {MANIFEST}")
     try:
         subwords = Subwords(Tokenizer.from_file(str(folder / TOKENIZER)))
     except Exception as error:  # tokenizers raises nothing narrower
@@ -122,7 +135,7 @@ def _read_manifest(folder: Path) -> _Manifest:
         data: dict[str, Any] = json.loads(path.read_bytes())
         newer = data["format"] > FORMAT
         missing = [] if newer else _missing_plugins(data)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise _damaged(path, error) from None
     if newer:
         raise ModelError(
@@ -143,6 +156,14 @@ def _missing_plugins(data: dict[str, Any]) -> list[str]:
         if (kind := data["spec"][field]["kind"]) not in family.kinds():
             needs.append(f"a plug-in for the {field} {kind!r}: {remedy(source)}")
     return needs
+
+
+def _sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _damaged(path: Path, cause: object) -> ModelError:

@@ -18,7 +18,7 @@ class AMR(Task):
 
     def prepare(self, graph: penman.Graph) -> penman.Graph:
         """Drop `:wiki`, whose values cannot be told from the sentence alone."""
-        tree = penman.configure(graph, model=self.model)
+        tree = penman.configure(super().prepare(graph), model=self.model)
         for _, branches in tree.nodes():
             branches[:] = [
                 (role, value) for role, value in branches if role != ":wiki" or type(value) is tuple

@@ -1,21 +1,19 @@
 """The `Task` family."""
 
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import penman
 from penman.model import Model
 
-from chap.errors import DataError
-from chap.files import PathLike, read_lines, write_text
+from chap.files import PathLike, find_files, read_lines, write_text
 from chap.spec import Component
-from chap.tasks.notation import Malformed, format_entry, read_entries
+from chap.tasks.notation import Malformed, format_entry, read_entries, sound
 
 if TYPE_CHECKING:
     from chap.evaluate import Report
-
-_ERRORS_SHOWN = 20
 
 
 class Task(Component):
@@ -30,19 +28,14 @@ class Task(Component):
     placeholder: ClassVar[str] = "empty"
     """The concept that keeps an input's place in a file when it has no graph."""
 
-    def entries(self, path: PathLike) -> list[penman.Graph | Malformed]:
-        """Every entry of a file, readable or not."""
-        return list(read_entries(read_lines(path), self.model, str(path)))
+    def entries(self, path: PathLike, need_sentence: bool = False) -> Iterator[penman.Graph | Malformed]:
+        """Every entry of a file, folder or pattern, readable or not. `-` is standard input."""
+        for file in find_files(path):
+            yield from read_entries(read_lines(file), self.model, str(file), need_sentence)
 
     def read(self, path: PathLike) -> list[penman.Graph]:
-        """The graphs of a file, with their metadata. Any malformed entry is a `DataError`."""
-        entries = self.entries(path)
-        faults = [str(entry) for entry in entries if isinstance(entry, Malformed)]
-        if len(faults) > _ERRORS_SHOWN:
-            faults[_ERRORS_SHOWN:] = [f"and {len(faults) - _ERRORS_SHOWN} more malformed entries"]
-        if faults:
-            raise DataError("\n".join(faults))
-        return [entry for entry in entries if isinstance(entry, penman.Graph)]
+        """The graphs there, with their metadata. A `DataError` lists the malformed entries."""
+        return list(sound(self.entries(path)))
 
     def format(self, graph: penman.Graph) -> str:
         """One graph as text, under its metadata."""
@@ -53,8 +46,16 @@ class Task(Component):
         write_text(path, "".join(f"{self.format(graph)}\n\n" for graph in graphs))
 
     def prepare(self, graph: penman.Graph) -> penman.Graph:
-        """A corpus graph as the parser should learn to write it."""
-        return graph
+        """A corpus graph as the parser should learn to write it: with accents encoded as in its input."""
+        variables = graph.variables()
+
+        def composed(triple: Any) -> Any:
+            source, role, target = triple
+            constant = type(target) is str and (role == ":instance" or target not in variables)
+            return source, role, unicodedata.normalize("NFC", target) if constant else target
+
+        markers = {composed(triple): own for triple, own in graph.epidata.items()}
+        return penman.Graph([*map(composed, graph.triples)], graph.top, markers, graph.metadata)
 
     def score(self, predicted: Iterable[penman.Graph | None], gold: Iterable[penman.Graph]) -> "Report":
         """The score that chooses a model: by default, Smatch."""

@@ -4,27 +4,38 @@ penman's own reader stops in silence at a stray bracket or a byte-order mark, an
 value. This one builds the same `penman.Graph` objects, without alignment marks or repeated edges.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import penman
 from penman.model import Model
 
+from chap.errors import DataError
+from chap.files import MAX_LINE
+
 MAX_DEPTH = 200
 """How deeply nodes may nest. Real corpora stay under 30, and penman recurses once or twice a level."""
+MAX_NODES, MAX_EDGES = 2_000, 10_000
+"""The most in a graph. A sentence of a real corpus has under 300 nodes."""
+NO_SENTENCE = "the entry has no sentence; put a '# ::snt' line above its graph"
 
-_BARE = r'[^\s"()/:~]'
-_TOKEN = re.compile(
-    rf'\#.*|("[^"\\]*(?:\\.[^"\\]*)*"|:{_BARE}*|{_BARE}+|\S)(?:~(?:[a-z]\.?)?[0-9]+(?:,[0-9]+)*)?'
+_FAULTS_SHOWN = 200
+_MAX_TOKENS = 5 * MAX_NODES + 2 * MAX_EDGES + 1
+
+_BARE = r'[^\s"()/:~\ufeff]'
+_TOKEN = re.compile(  # a token without its alignment mark, or else a comment or a string that is left open
+    rf'((?!\#){_BARE}+|"(?:[^"\\]|\\.)*+"|:{_BARE}*|[()/~])(?:~(?:[a-z]\.?)?[0-9]+(?:,[0-9]+)*+)?|(["#].*)'
 )
 _FIELD = re.compile(r"(?:^|\s)::(\S+)")
 _SENTENCE_FIELDS = ("snt", "tok")
-_LINE_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_UNWRITABLE = re.compile("[\0\n\r\v\f\x1c-\x1e\x85\u2028\u2029\ud800-\udfff]")
 _MARKS = frozenset('()/"~')
 
 Node = tuple[str, list[tuple[str, Any]]]  # as in penman.Tree
+T = TypeVar("T")
 
 
 class Malformed(NamedTuple):
@@ -39,26 +50,54 @@ class Malformed(NamedTuple):
         return f"{self.source}, line {self.line}: {self.cause}"
 
 
-def sentence_of(entry: penman.Graph | Malformed) -> str | None:
+def sentence_of(entry: "penman.Graph | Malformed | _Entry") -> str | None:
     """The sentence that an entry carries, as `::snt` or else as `::tok`."""
     return next((entry.metadata[key] for key in _SENTENCE_FIELDS if key in entry.metadata), None)
 
 
-def read_entries(lines: Iterable[str], model: Model, source: str) -> Iterator[penman.Graph | Malformed]:
+def sound(entries: Iterable[T | Malformed]) -> Iterator[T]:
+    """The entries up to the first that is malformed. Then a `DataError` lists that one and all the others."""
+    faults, count = [], 0
+    for entry in entries:
+        if isinstance(entry, Malformed):
+            faults += [str(entry)] * ((count := count + 1) <= _FAULTS_SHOWN)
+        elif not count:
+            yield entry
+    if count > _FAULTS_SHOWN:
+        faults.append(f"and {count - _FAULTS_SHOWN} more malformed entries")
+    if faults:
+        raise DataError("\n".join(faults))
+
+
+def read_entries(
+    lines: Iterable[str], model: Model, source: str, need_sentence: bool = False
+) -> Iterator[penman.Graph | Malformed]:
     """One graph, or one located error, for each entry in the lines of a PENMAN file."""
     for entry in _split(lines):
         try:
-            root = _parse(entry)
+            roots = _parse(entry)
         except _Fault as fault:
             yield Malformed(source, fault.args[0], fault.args[1], entry.metadata)
-        else:
-            yield _interpret(penman.Tree(root, entry.metadata), model)
+            continue
+        for root in roots:
+            graph = _interpret(penman.Tree(root, entry.metadata if root is roots[0] else {}), model)
+            lacking = need_sentence and not sentence_of(graph)
+            yield Malformed(source, entry.line, NO_SENTENCE, entry.metadata) if lacking else graph
+
+
+def read_sentences(lines: Iterable[str]) -> Iterator[tuple[int, str | None, dict[str, str]]]:
+    """The line, sentence and metadata of each entry, whatever state its graph is in."""
+    return ((entry.line, sentence_of(entry), entry.metadata) for entry in _split(lines))
 
 
 def format_entry(graph: penman.Graph, model: Model) -> str:
-    """A graph under its metadata. Characters that would break a comment line are written as spaces."""
+    """A graph under its metadata, in which nothing can break a line, start a field or pass the line limit."""
     tree = penman.configure(graph, model=model)
-    tree.metadata = {key: _LINE_BREAKS.sub(" ", value) for key, value in graph.metadata.items()}
+    tree.metadata = {}
+    for key, value in graph.metadata.items():
+        name = re.sub(r"\s|(?<=:):", "_", _UNWRITABLE.sub(" ", key[:100])) or "_"
+        text = _UNWRITABLE.sub(" ", value if len(value) < MAX_LINE - 200 else f"{value[: MAX_LINE - 200]}…")
+        tree.metadata[name] = text if key in _SENTENCE_FIELDS else re.sub(r"(?<!\S)::", ": :", text)
     return penman.format(tree, indent=4)
 
 
@@ -68,8 +107,20 @@ class _Entry:
     metadata: dict[str, str] = field(default_factory=dict)
     tokens: list[str] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)  # of each token
+    depth: int = 0  # how many brackets are open
     indent: int = 0  # of the graph's first line
     spaced: bool = False  # whether blank lines stand inside the graph, and so end nothing
+
+    def take(self, line: str, number: int) -> str:
+        """Add the tokens of a line of graph text, and return the comment that ends it."""
+        found = _TOKEN.findall(line)
+        rest = found[-1][1] if found else ""
+        tokens = [token for token, _ in found if token] + ['"'] * rest.startswith('"')
+        self.depth += tokens.count("(") - tokens.count(")")
+        del self.tokens[_MAX_TOKENS:], self.lines[_MAX_TOKENS:]  # so many are a fault, whatever follows
+        self.tokens += tokens
+        self.lines += [number] * len(tokens)
+        return rest if rest.startswith("#") else ""
 
 
 class _Fault(Exception):
@@ -80,17 +131,8 @@ def _split(lines: Iterable[str]) -> Iterator[_Entry]:
     """Group lines into entries, such that a bracket too few or too many harms no other entry."""
     entry, after_gap = _Entry(1), False
     for number, raw in enumerate(lines, 1):
-        line = raw.strip()
-        if line.startswith("#"):
-            fields = _metadata(line)
-            repeated = any(key in entry.metadata for key in ("id", "snt") if key in fields)
-            if fields and (entry.tokens or repeated):
-                yield entry
-                entry = _Entry(number)
-            elif not entry.metadata:
-                entry.line = number
-            entry.metadata |= fields
-        elif line:
+        line = comment = raw.strip()
+        if line and not line.startswith("#"):
             if _starts_another(raw, entry, after_gap):
                 yield entry
                 entry = _Entry(number)
@@ -98,9 +140,16 @@ def _split(lines: Iterable[str]) -> Iterator[_Entry]:
                 entry.spaced |= after_gap
             else:
                 entry.indent = len(raw) - len(raw.lstrip())
-            tokens = [token for token in _TOKEN.findall(line) if token]
-            entry.tokens += tokens
-            entry.lines += [number] * len(tokens)
+                entry.line = entry.line if entry.metadata else number
+            comment = entry.take(
+                line, number
+            )  # `cat` puts the next file here, if this one has no last line end
+        if fields := _metadata(comment):
+            if entry.tokens or any(key in entry.metadata for key in ("id", "snt") if key in fields):
+                yield entry
+                entry = _Entry(number)
+            entry.line = entry.line if entry.metadata else number
+            entry.metadata |= fields
         after_gap = not line
     if entry.tokens or entry.metadata.keys() & {"id", *_SENTENCE_FIELDS}:
         yield entry
@@ -114,7 +163,7 @@ def _starts_another(raw: str, entry: _Entry, after_gap: bool) -> bool:
     outdented = len(raw) - len(raw.lstrip()) <= entry.indent
     if tokens[-1][0] in ":/(":  # a value is due, so only a cut-off graph ends here
         return outdented and after_gap and not entry.spaced
-    if tokens.count("(") <= tokens.count(")"):
+    if entry.depth <= 0:
         return outdented or after_gap or raw.count("(") == raw.count(")") > 0
     return outdented and (first == "(" or after_gap)
 
@@ -131,11 +180,13 @@ def _metadata(comment: str) -> dict[str, str]:
     return {key: value.strip() for key, value in zip(parts[1::2], parts[2::2], strict=True)}
 
 
-def _parse(entry: _Entry) -> Node:
+def _parse(entry: _Entry) -> list[Node]:
+    """The entry's graph, and any others that follow it on its last line."""
     if not entry.tokens:
         raise _Fault(entry.line, "the entry has no graph")
     tokens = [*entry.tokens, ""]
     variables: set[str] = set()
+    edges = itertools.count(1)
 
     def fault(at: int, cause: str) -> _Fault:
         return _Fault(entry.lines[min(at, len(entry.lines) - 1)], cause)
@@ -160,11 +211,15 @@ def _parse(entry: _Entry) -> Node:
         if variable in variables:
             raise fault(at + 1, f"the variable {variable!r} is defined twice")
         variables.add(variable)
+        if len(variables) > MAX_NODES:
+            raise fault(at, f"the graph has more than {MAX_NODES:,} nodes")
         if tokens[at + 2] != "/":
             raise unexpected(at + 2, f"'/' and a concept after {variable!r}")
         branches: list[tuple[str, Any]] = [("/", label(at + 3, f"a concept for {variable!r}"))]
         at += 4
         while (role := tokens[at]).startswith(":"):
+            if next(edges) > MAX_EDGES:
+                raise fault(at, f"the graph has more than {MAX_EDGES:,} edges")
             if role in (":instance", ":instance-of"):
                 raise fault(at, f"{role} would give a node a second concept")
             if tokens[at + 1] == "(":
@@ -179,12 +234,17 @@ def _parse(entry: _Entry) -> Node:
 
     if tokens[0] != "(":
         raise unexpected(0, "a graph, which starts with '('")
-    root, end = node(0, 1)
+    roots: list[Node] = []
+    end = 0
+    while not roots or (tokens[end] == "(" and entry.lines[end] == entry.lines[end - 1]):
+        variables.clear()
+        root, end = node(end, 1)
+        roots.append(root)
     if tokens[end] == ")":
         raise fault(end, "there is a closing bracket too many")
     if tokens[end]:
         raise unexpected(end, "nothing after the bracket that closes the graph")
-    return root
+    return roots
 
 
 def _interpret(tree: penman.Tree, model: Model) -> penman.Graph:

@@ -1,6 +1,7 @@
 """Where a recipe's graphs are."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,8 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from chap.errors import DataError
 from chap.spec import Spec
-from chap.tasks import Task, sentence_of
+from chap.tasks import Malformed, Task
+from chap.tasks.notation import sound
 
 
 class Download(Spec):
@@ -20,7 +22,7 @@ class Download(Spec):
 
 
 class Corpus(Spec):
-    """A file of graphs. In a recipe, a plain string is its `path`."""
+    """A file, folder or pattern of graphs. In a recipe, a plain string is its `path`."""
 
     path: str
     download: Download | None = None
@@ -50,15 +52,25 @@ class Corpus(Spec):
                 f"Save that file as {self.path} in a folder, and set CHAP_DATA to the folder."
             ) from None
 
-    def read(self, task: Task) -> list[penman.Graph]:
-        """The graphs as the task prepares them. Each must carry its sentence."""
-        graphs = task.read(path := self.locate())
+    def read(self, task: Task, skip: Callable[[str], None] | None = None) -> list[penman.Graph]:
+        """The graphs as the task prepares them. Each must carry its sentence.
+
+        Malformed entries are a `DataError`, unless there is a `skip` to tell how many are left out.
+        """
+        entries = list(task.entries(path := self.locate(), need_sentence=True))
+        faults = [entry for entry in entries if isinstance(entry, Malformed)]
+        if skip and faults:
+            skip(f"skipped {len(faults)} of the {len(entries)} entries in {path}, such as {faults[0]}")
+            entries = [entry for entry in entries if not isinstance(entry, Malformed)]
+        try:
+            graphs = [task.prepare(graph) for graph in sound(entries)]
+        except DataError as error:
+            raise DataError(
+                f"{error}\nmend these, or leave them out with --set data.skip_malformed=true"
+            ) from None
         if not graphs:
             raise DataError(f"{path} holds no graphs")
-        for number, graph in enumerate(graphs, 1):
-            if not sentence_of(graph):
-                raise DataError(f"{path}: graph {number} has no sentence; put a '# ::snt' line above it")
-        return [task.prepare(graph) for graph in graphs]
+        return graphs
 
 
 class Weighted(Corpus):
@@ -81,3 +93,5 @@ class Data(Spec):
     """Chooses the model that is kept."""
     test: Corpus | None = None
     """Parsed and scored once, at the end."""
+    skip_malformed: bool = False
+    """Leave out and count the entries that are malformed or have no sentence, and do not refuse the file."""

@@ -18,7 +18,8 @@ _FIXED_BY_WEIGHTS = ("task", "backbone", "mask", "form", "adapter", "pointer", "
 
 def prepare(recipe: Recipe, say: Callable[[str], None]) -> tuple[Parser, list[Example], list[float]]:
     """The parser, its examples, and how many times each comes in an epoch."""
-    corpora = [(corpus, corpus.read(recipe.model.task)) for corpus in recipe.data.train]
+    skip = say if recipe.data.skip_malformed else None
+    corpora = [(corpus, corpus.read(recipe.model.task, skip)) for corpus in recipe.data.train]
     graphs = [graph for _, own in corpora for graph in own]
     torch.manual_seed(recipe.train.seed)
     if recipe.train.start_from is None:

@@ -19,10 +19,11 @@ from chap.errors import Interrupted, TrainingError
 from chap.evaluate import Counts
 from chap.files import PathLike, printable
 from chap.parser import Parser
+from chap.parser.cluster import gather
 from chap.parser.weights import adopt, fingerprint
 from chap.progress import console, progress_bar
 from chap.tasks import sentence_of
-from chap.train.cluster import gather, launch
+from chap.train.cluster import launch
 from chap.train.folder import RunFolder
 from chap.train.loop import Trainer
 from chap.train.prepare import prepare
@@ -54,9 +55,13 @@ class _Run:
     def __init__(self, recipe: Recipe, folder: RunFolder, quiet: bool) -> None:
         self.folder, self.settings, data = folder, recipe.train, recipe.data
         splits = {"dev": data.dev, "test": data.test}
-        self.gold = {name: corpus.read(recipe.model.task) for name, corpus in splits.items() if corpus}
+        notes: list[str] = []
+        skip = notes.append if data.skip_malformed else None
+        self.gold = {name: corpus.read(recipe.model.task, skip) for name, corpus in splits.items() if corpus}
         self.fabric = launch(self.settings)
         self.quiet = quiet or not self.fabric.is_global_zero
+        for note in notes:
+            self.say(note)
         self.parser, examples, weights = prepare(recipe, self.say)
         dev = [(sentence_of(graph), graph.triples) for graph in self.gold["dev"]]
         inputs = [[each[:3] for each in examples], dev, fingerprint(self.parser.network)]

@@ -20,7 +20,7 @@ def test_awkward_sentences_as_json_lines(chap, smoke):
     run = chap("parse", "--model", smoke, "--input", "-", "--format", "jsonl", stdin=AWKWARD.read_bytes())
     rows = [json.loads(line) for line in run.out.splitlines()]
     assert run.code == 0 and "18 inputs: 2 empty" in run.err
-    assert [row["text"] for row in rows] == read_lines(AWKWARD)
+    assert [row["text"] for row in rows] == [*read_lines(AWKWARD)]
     assert [(i, row["status"]) for i, row in enumerate(rows, 1) if not row["penman"]] == [
         (2, "empty"),
         (3, "empty"),

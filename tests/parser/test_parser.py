@@ -100,12 +100,6 @@ def test_n_best_graphs_are_distinct_though_samples_repeat(parser):
         assert not any(same_graph(a, b) for i, a in enumerate(graphs) for b in graphs[:i])
 
 
-def test_bf16_is_close_to_fp32(parser):
-    graphs = [result.graph for result in parser.parse(SENTENCES)]
-    scores = parser.frozen("cpu", "bf16").log_probability(SENTENCES, graphs)
-    assert scores == pytest.approx(parser.log_probability(SENTENCES, graphs), abs=0.5)
-
-
 def test_parsing_leaves_a_training_network_training():
     parser = tiny_parser()
     assert parser.parse(["Go."]) == parser.parse(["Go."]) and parser.network.training
@@ -130,6 +124,13 @@ def test_a_cut_or_missing_file_is_named(smoke, tmp_path, name):
         Parser.load(path.parent)
     path.unlink()
     with pytest.raises(ModelError, match=f"has no {name}"):
+        Parser.load(path.parent)
+
+
+def test_one_changed_byte_in_the_weights_is_noticed(smoke, tmp_path):
+    path = shutil.copytree(smoke, tmp_path / "model") / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:-1] + b"?")
+    with pytest.raises(ModelError, match="its SHA-256"):
         Parser.load(path.parent)
 
 

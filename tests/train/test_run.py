@@ -187,3 +187,16 @@ def test_starting_from_a_model_with_two_corpora_grows_its_vocabulary(smoke, tmp_
     )  # 10 + 6 graphs, four at a time
     with pytest.raises(SpecError, match=r"model\.adapter is .* but the model to start from"):
         train(Recipe.load(tmp_path / "more.toml", ["model.adapter=pipeline"]), tmp_path / "other")
+
+
+def test_malformed_entries_are_refused_all_at_once_or_skipped_and_counted(tmp_path, capsys):
+    (corpus := tmp_path / "corpus").write_text(
+        (SAMPLE / "dev.txt").read_text() + "\n(a / b)\n\n# ::snt A.\n(c /"
+    )
+    overrides = [*SHORT, f"data.train={corpus}"]
+    with pytest.raises(
+        DataError, match=r"line \d+: the entry has no sentence.*\n.*line \d+: expected a concept"
+    ):
+        train(Recipe.load("smoke", overrides), tmp_path / "run")
+    train(Recipe.load("smoke", [*overrides, "data.skip_malformed=true"]), tmp_path / "run")
+    assert "skipped 2 of the" in capsys.readouterr().err

@@ -1,0 +1,80 @@
+"""The sentences to parse, from plain lines, JSON Lines or a PENMAN corpus."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from chap.files import PathLike, find_files, read_lines
+from chap.tasks.notation import NO_SENTENCE, Malformed, read_sentences
+
+_HEAD = 200  # lines, within which a corpus shows its first sentence or graph
+_CORPUS_LINE = re.compile(
+    r"\s*(#(.*\s)?::(snt|tok)(\s|$)|\(\s*[a-z]+[0-9]*\s*/\s+[^\s()]+\s*(:[A-Za-z]|\)?\s*$))"
+)
+_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+
+
+class Input(NamedTuple):
+    """A sentence, and the fields that pass through to its entry."""
+
+    text: str
+    fields: dict[str, Any]
+
+
+def read_inputs(path: PathLike, kind: str = "auto", field: str = "text") -> Iterator[Input | Malformed]:
+    """Each input of a file, folder or pattern, lazily.
+
+    `kind` is `lines`, `jsonl`, `penman` or `auto`. In JSON Lines, `field` holds the sentence.
+    """
+    for file in find_files(path):
+        lines, found = read_lines(file), kind
+        if kind == "auto":
+            head, found = _recognise(lines)
+            lines = chain(head, lines)
+        if found == "penman":
+            yield from _from_corpus(lines, str(file))
+        elif found == "jsonl":
+            yield from (_from_json(line, field, str(file), number) for number, line in enumerate(lines, 1))
+        else:
+            yield from (Input(line, {}) for line in lines)
+
+
+def _recognise(lines: Iterator[str]) -> tuple[list[str], str]:
+    """The lines up to the first that is no comment and not blank, and the format that they show."""
+    head = []
+    for line in islice(lines, _HEAD):
+        head.append(line)
+        if _CORPUS_LINE.match(line):
+            return head, "penman"
+        if line.strip() and not line.lstrip().startswith("#"):
+            return head, "jsonl" if _OBJECT.match(line) else "lines"
+    return head, "lines"
+
+
+def _from_corpus(lines: Iterable[str], source: str) -> Iterator[Input | Malformed]:
+    for line, sentence, metadata in read_sentences(lines):
+        if sentence is None:
+            yield Malformed(source, line, NO_SENTENCE, metadata)
+        else:
+            yield Input(sentence, {"id": metadata["id"]} if "id" in metadata else {})
+
+
+def _from_json(line: str, field: str, source: str, number: int) -> Input | Malformed:
+    if not line.strip():
+        return Input("", {})
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        cause = f"this is not JSON ({getattr(error, 'msg', 'it is too deep or too long')})"
+        return Malformed(source, number, f"{cause}; for plain text, use --input-format lines", {})
+    if not isinstance(record, dict):
+        cause = f"expected a JSON object with the field {field!r}"
+    elif field not in record:
+        cause = f"there is no field {field!r} among {[*record]!s:.200}; name the sentence's with --field"
+    elif not isinstance(record[field], str | None):
+        cause = f"the field {field!r} is not a string"
+    else:
+        return Input((record.pop(field) if field == "text" else record[field]) or "", record)
+    return Malformed(source, number, cause, {})
