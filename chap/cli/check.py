@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from chap.cli.options import Plugins
+from chap.cli.options import Plugins, note
 from chap.errors import DataError
 
 
@@ -21,13 +21,19 @@ def check(
 
     Example: chap check 'amrs/split/training/*.txt'
     """
-    from chap.tasks import Task
+    from chap.tasks import Malformed, Task
     from chap.tasks.survey import Survey
 
     reader, survey = Task.named(task), Survey()
     for path in paths:
         for entry in reader.entries(path):
             survey.add(entry)
+            if (
+                not isinstance(entry, Malformed)
+                and entry != reader.empty()
+                and (fault := reader.fault(entry))
+            ):
+                note(f"{path}, graph {survey.nodes.total()}: {fault}")
     counts = survey.as_dict()
     if not counts["entries"]:
         raise DataError(f"{', '.join(paths)} holds no graphs")

@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,18 +16,6 @@ from chap.files import find_files, require_apart
 
 if TYPE_CHECKING:
     from chap.tasks.inputs import Input
-
-
-class InputFormat(StrEnum):
-    AUTO = "auto"
-    LINES = "lines"
-    JSONL = "jsonl"
-    PENMAN = "penman"
-
-
-class Format(StrEnum):
-    PENMAN = "penman"
-    JSONL = "jsonl"
 
 
 def parse(
@@ -44,13 +31,16 @@ def parse(
         typer.Option("--input", metavar="FILE", help="A file, folder or pattern; - is standard input."),
     ] = None,
     input_format: Annotated[
-        InputFormat, typer.Option(help="auto goes by a file's first lines.")
-    ] = InputFormat.AUTO,
+        str, typer.Option(metavar="KIND", help="lines, jsonl, penman or sbn. auto goes by the file.")
+    ] = "auto",
     field: Annotated[str, typer.Option(help="The field that holds the sentence, in JSON Lines.")] = "text",
     output: Annotated[
         str, typer.Option(metavar="FILE", help="- is standard output. An interrupted file is continued.")
     ] = "-",
-    output_format: Annotated[Format, typer.Option("--format")] = Format.PENMAN,
+    output_format: Annotated[
+        str | None,
+        typer.Option("--format", metavar="KIND", help="penman, jsonl or sbn. By default, the task's own."),
+    ] = None,
     decoder: Annotated[
         str | None, typer.Option(metavar="KIND", help="Such as greedy or mbr. By default, the model's own.")
     ] = None,
@@ -89,7 +79,7 @@ def parse(
 
         from chap.parser.bulk import Bulk
 
-        bulk = Bulk(models, device, precision, decoder, batch_size, as_json=output_format is Format.JSONL)
+        bulk = Bulk(models, device, precision, decoder, batch_size, output_format)
         if team and not leads:
             team.serve(bulk.work)
             return
@@ -107,7 +97,7 @@ def _given(sentences: list[str]) -> tuple[Iterator["Input"], int]:
     return (Input(sentence, {}) for sentence in sentences), len(sentences)
 
 
-def _read(source: str, kind: InputFormat, field: str) -> tuple[Iterator["Input"], int | None]:
+def _read(source: str, kind: str, field: str) -> tuple[Iterator["Input"], int | None]:
     """The inputs. Files are first read through, to count them and to find their faults before any work."""
     from chap.tasks.inputs import read_inputs
     from chap.tasks.notation import sound

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from chap.cli.options import note
+from chap.cli.options import Plugins, note
 from chap.errors import DataError
 from chap.files import printable
 
@@ -13,11 +13,15 @@ if TYPE_CHECKING:
     import penman
 
     from chap.evaluate import Pair, Report
+    from chap.tasks import Task
 
 
 def score(
     predicted: Annotated[str, typer.Argument(help="The parser's graphs; - is standard input.")],
     gold: Annotated[str, typer.Argument(help="The reference graphs, in the same order.")],
+    kind: Annotated[
+        str, typer.Option("--task", metavar="KIND", help="The kind of graph, such as drs.")
+    ] = "amr",
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON, with scores from 0 to 1.")] = False,
     against: Annotated[
         str | None, typer.Option(metavar="FILE", help="Other predictions, for a paired test.")
@@ -38,28 +42,31 @@ def score(
         bool, typer.Option("--ignore-sentences", help="Score even if the files' sentences do not line up.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="For the interval and the paired test.")] = 0,
+    plugins: Plugins = None,
 ) -> None:
     """Score predicted graphs against gold ones.
 
     Example: chap score out.amr gold.amr --ignore-wiki --errors 5
     """
     from chap import evaluate
-    from chap.tasks import AMR
+    from chap.tasks import Task
 
     if [predicted, gold, against].count("-") > 1:
         raise DataError("only one of the files can be standard input")
-    references = AMR().read(gold)
+    task = Task.named(kind)
+    references = task.read(gold)
     settings = {"solver": solver, "root_concept": root_concept, "ignore_wiki": ignore_wiki}
 
     def report_on(path: str, metrics: list[str]) -> "Report":
-        graphs = _predictions(path, references, gold, ignore_sentences)
-        report = evaluate.score(graphs, references, metrics=metrics, **settings)
+        graphs = _predictions(task, path, references, gold, ignore_sentences)
+        report = task.score(graphs, references, metrics=metrics, **settings)
         if report.empty:
-            note(f"{path}: {len(report.empty)} of {len(graphs)} entries have no graph, and match nothing")
+            note(f"{path}: {len(report.empty)} of {len(graphs)} entries are ill-formed or empty")
         return report
 
-    report = report_on(predicted, [] if smatch_only else list(evaluate.METRICS))
+    report = report_on(predicted, list(evaluate.METRICS) if task.fine_grained and not smatch_only else [])
     record: dict[str, Any] = report.as_dict() | {"empty": [index + 1 for index in report.empty]}
+    record["ill_formed"] = len(report.empty)
     record["smatch"]["interval"] = evaluate.interval(report, seed=seed)
     if against:
         other = report_on(against, [])
@@ -72,15 +79,17 @@ def score(
 
 
 def _predictions(
-    path: str, references: list["penman.Graph"], gold: str, ignore_sentences: bool
+    task: "Task", path: str, references: list["penman.Graph"], gold: str, ignore_sentences: bool
 ) -> list["penman.Graph | None"]:
-    from chap.tasks import AMR, Malformed, sentence_of
+    from chap.tasks import Malformed, sentence_of
     from chap.tasks.pairing import mismatches
 
-    entries = list(AMR().entries(path))
-    for entry in entries:
+    entries = list(task.entries(path))
+    for number, entry in enumerate(entries, 1):
         if isinstance(entry, Malformed):
             note(str(entry))
+        elif entry != task.empty() and (fault := task.fault(entry)):
+            note(f"{path}, entry {number}: {fault}")
     if len(entries) != len(references):
         raise DataError(
             f"{path} and {gold} differ in length: {len(entries)} against {len(references)} entries"
@@ -112,18 +121,17 @@ def _describe(pair: "Pair", gold: "penman.Graph") -> dict[str, Any]:
 
 
 def _lines(record: dict[str, Any], report: "Report") -> list[str]:
-    from chap.evaluate import METRICS
+    from chap.evaluate import METRICS, Counts
 
     def percent(share: float | None) -> str:
         return "-" if share is None else f"{100 * share:.2f}"
 
     row = "{:<15}{:>10}{:>8}{:>8}{:>10}{:>11}{:>8}".format
     lines = [row("", "Precision", "Recall", "F1", "Matched", "Predicted", "Gold")]
-    for name, counts in report.metrics.items():
-        lines.append(
-            row(METRICS[name].title, *map(percent, (counts.precision, counts.recall, counts.f1)), *counts)
-        )
-    lines += ["", f"{record['sentences']} sentences; {report.scoring}."]
+    for name in report.metrics:
+        shares = (percent(record[name][key]) for key in ("precision", "recall", "f1"))
+        lines.append(row(METRICS[name].title, *shares, *(record[name][key] for key in Counts._fields)))
+    lines += ["", f"{record['sentences']} sentences, {record['ill_formed']} ill-formed; {report.scoring}."]
     lines.append("95% interval of Smatch: {} to {}.".format(*map(percent, record["smatch"]["interval"])))
     for name, bound in report.bounds.items():
         lines.append(

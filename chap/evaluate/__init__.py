@@ -13,7 +13,7 @@ Counts(matched=5, predicted=6, gold=7)
 """
 
 from chap.evaluate.align import Alignment, align
-from chap.evaluate.counts import Counts
+from chap.evaluate.counts import Counts, Mean, Score
 from chap.evaluate.metrics import METRICS
 from chap.evaluate.report import Pair, Report, Scoring, score
 from chap.evaluate.statistics import Comparison, compare, interval
@@ -24,8 +24,10 @@ __all__ = [
     "Alignment",
     "Comparison",
     "Counts",
+    "Mean",
     "Pair",
     "Report",
+    "Score",
     "Scoring",
     "Triples",
     "align",

@@ -1,6 +1,7 @@
 """Precision, recall and F1, kept as the counts behind them."""
 
 from collections.abc import Iterable
+from statistics import fmean
 from typing import NamedTuple
 
 
@@ -34,3 +35,36 @@ class Counts(NamedTuple):
 
     def _share(self, whole: float) -> float | None:
         return self.matched / (whole or 1) if self.predicted or self.gold else None
+
+
+class Mean(NamedTuple):
+    """Scores that are the means of each sentence's own, where `Counts` pools the sentences."""
+
+    sentences: tuple[Counts, ...] = ()
+
+    @classmethod
+    def total(cls, parts: Iterable["Mean"]) -> "Mean":
+        return cls(tuple(counts for part in parts for counts in part.sentences))
+
+    @property
+    def precision(self) -> float | None:
+        return self._mean(counts.precision for counts in self.sentences)
+
+    @property
+    def recall(self) -> float | None:
+        return self._mean(counts.recall for counts in self.sentences)
+
+    @property
+    def f1(self) -> float | None:
+        return self._mean(counts.f1 for counts in self.sentences)
+
+    def as_dict(self) -> dict[str, float | None]:
+        """The pooled counts, and the three means."""
+        means = {"precision": self.precision, "recall": self.recall, "f1": self.f1}
+        return Counts.total(self.sentences).as_dict() | means
+
+    def _mean(self, shares: Iterable[float | None]) -> float | None:
+        return fmean(share or 0 for share in shares) if self.sentences else None
+
+
+Score = Counts | Mean

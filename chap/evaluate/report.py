@@ -9,12 +9,10 @@ import penman
 from chap.errors import DataError, SpecError
 from chap.evaluate.align import Alignment, align
 from chap.evaluate.climber import Climber
-from chap.evaluate.counts import Counts
+from chap.evaluate.counts import Counts, Mean, Score
 from chap.evaluate.metrics import METRICS
-from chap.evaluate.triples import Fact, Triples
+from chap.evaluate.triples import TOP, Fact, Triples
 from chap.spec import Spec, unknown
-
-_NO_GRAPH = "amr-empty"
 
 
 class Scoring(Spec):
@@ -25,11 +23,18 @@ class Scoring(Spec):
     root_concept: bool = False
     """Whether the root triple holds the root's concept, as in older tools."""
     ignore_wiki: bool = False
+    root_triple: bool = True
+    mean: bool = False
+    """Whether to average the sentences' scores, and not to pool their counts."""
 
     def __str__(self) -> str:
         solver = "exact alignment" if self.solver == "exact" else "the smatch package's hill climber"
         root = "root triple with its concept" if self.root_concept else "plain root triple"
-        return f"{solver}, {root}, :wiki {'ignored' if self.ignore_wiki else 'counted'}"
+        parts = solver, root if self.root_triple else "no root triple", *["mean of the sentences"] * self.mean
+        return f"{', '.join(parts)}, :wiki {'ignored' if self.ignore_wiki else 'counted'}"
+
+    def total(self, sentences: Iterable[Counts]) -> Score:
+        return Mean(tuple(sentences)) if self.mean else Counts.total(sentences)
 
 
 @dataclass(frozen=True)
@@ -67,13 +72,13 @@ class Report:
     """The scores of a corpus."""
 
     scoring: Scoring
-    metrics: dict[str, Counts]
-    bounds: dict[str, Counts]
+    metrics: dict[str, Score]
+    bounds: dict[str, Score]
     """For each metric in which a pair passed the work limit, the highest that its counts could be."""
     pairs: list[Pair] = field(repr=False)
 
     @property
-    def smatch(self) -> Counts:
+    def smatch(self) -> Score:
         return self.metrics["smatch"]
 
     @property
@@ -98,11 +103,12 @@ def score(
     gold: Iterable[penman.Graph],
     *,
     metrics: Iterable[str] = tuple(METRICS),
+    placeholder: str = "amr-empty",
     **settings: Any,
 ) -> Report:
     """Score each predicted graph against the gold one in its place. `settings` are fields of `Scoring`.
 
-    `None`, or the placeholder `(a / amr-empty)`, matches nothing and still counts against recall. Smatch is
+    `None`, or a graph of the `placeholder` alone, matches nothing and still counts against recall. Smatch is
     always among the metrics.
     """
     scoring, names = (
@@ -112,29 +118,29 @@ def score(
     for name in names:
         if name not in METRICS:
             raise SpecError(unknown("metric", name, METRICS))
-    graphs = _paired(list(predicted), list(gold), scoring)
+    graphs = _paired(list(predicted), list(gold), scoring, placeholder)
     solve = align if scoring.solver == "exact" else Climber()
     report = Report(scoring, {}, {}, [])
     for name in names:
-        parts, missed = [], 0
+        parts, highest = [], []
         for index, both in enumerate(graphs):
             ours, theirs = map(METRICS[name].view, both)
             if isinstance(ours, Triples) and isinstance(theirs, Triples):
                 pair = Pair(index, ours, theirs, solve(ours, theirs))
                 parts.append(pair.counts)
-                missed += pair.solution.bound - pair.solution.matched
+                highest.append(pair.counts._replace(matched=pair.solution.bound))
                 if name == "smatch":
                     report.pairs.append(pair)
             else:
                 parts.append(Counts(len({*ours} & {*theirs}), len(ours), len(theirs)))
-        total = report.metrics[name] = Counts.total(parts)
-        if missed and scoring.solver == "exact":
-            report.bounds[name] = total._replace(matched=total.matched + missed)
+        report.metrics[name] = scoring.total(parts)
+        if highest and highest != parts and scoring.solver == "exact":
+            report.bounds[name] = scoring.total(highest)
     return report
 
 
 def _paired(
-    predicted: Sequence[penman.Graph | None], gold: Sequence[penman.Graph], scoring: Scoring
+    predicted: Sequence[penman.Graph | None], gold: Sequence[penman.Graph], scoring: Scoring, placeholder: str
 ) -> list[tuple[Triples, Triples]]:
     if len(predicted) != len(gold):
         raise DataError(
@@ -146,11 +152,14 @@ def _paired(
     def triples(graph: penman.Graph) -> Triples:
         if not isinstance(graph, penman.Graph):
             raise DataError(f"expected a penman.Graph, but got a {type(graph).__name__}")
-        return Triples.of(graph, root_concept=scoring.root_concept, ignore_wiki=scoring.ignore_wiki)
+        found = Triples.of(graph, root_concept=scoring.root_concept, ignore_wiki=scoring.ignore_wiki)
+        if scoring.root_triple:
+            return found
+        return found._replace(attributes=frozenset(each for each in found.attributes if each[1] != TOP))
 
     pairs = []
     for prediction, reference in zip(predicted, gold, strict=True):
         ours, theirs = Triples() if prediction is None else triples(prediction), triples(reference)
-        placeholder = ours.concepts == {0: _NO_GRAPH} != theirs.concepts
-        pairs.append((Triples() if placeholder else ours, theirs))
+        missing = ours.concepts == {0: placeholder} != theirs.concepts
+        pairs.append((Triples() if missing else ours, theirs))
     return pairs

@@ -44,6 +44,8 @@ def compare(first: Report, second: Report, *, samples: int = 10_000, seed: int =
 def _terms(report: Report) -> Floats:
     """`[2, sentences]`: what each sentence adds to the numerator and the denominator of F1."""
     matched, predicted, gold = np.array([pair.counts for pair in report.pairs], float).T
+    if report.scoring.mean:
+        return np.stack([2 * matched / np.maximum(predicted + gold, 1), np.ones(len(gold))])
     return np.stack([2 * matched, predicted + gold])
 
 

@@ -54,7 +54,7 @@ class Form(Component):
     def encode(self, graph: penman.Graph, task: Task = _AMR) -> Target:
         """The target for a graph. Each node is spelled out at its first mention, so pointers go backward."""
         syntax = self.syntax
-        root, concepts, branches = _layout(graph, task)
+        root, concepts, branches = _layout(task.pack(graph), task)
         if syntax.capacity and len(concepts) > syntax.capacity:
             raise DataError(f"the graph has {len(concepts)} nodes, and this form names {syntax.capacity}")
         rows: list[tuple[str, int, int, Tag]] = []
@@ -101,7 +101,7 @@ class Form(Component):
         last = deque(run(target), maxlen=1)
         if not last or not last[0].finished:
             raise DataError("the target ends before its root is closed")
-        return penman.interpret(last[0].tree(), task.model)
+        return task.unpack(penman.interpret(last[0].tree(), task.model))
 
 
 def _layout(graph: penman.Graph, task: Task) -> tuple[str, dict[str, str], dict[str, list[Branch]]]:

@@ -14,7 +14,7 @@ from chap.errors import DataError
 from chap.linearize.lexicon import Lexicon, Place, TokenSet, characters
 from chap.linearize.machine import Edge, Slot, State
 from chap.linearize.symbols import NO_ANTECEDENT, NO_POINTER, Symbol, Syntax, Tag
-from chap.linearize.vocabulary import QUOTE, Move, Vocabulary
+from chap.linearize.vocabulary import INVERSE, QUOTE, Move, Vocabulary
 from chap.tasks import MAX_DEPTH
 
 __all__ = ["Choices", "Grammar", "Prefix", "TokenSet"]
@@ -56,8 +56,11 @@ class Grammar:
         self._lexicon = Lexicon(vocabulary)
         self._quote = vocabulary.ids[QUOTE]
         self._capacity = syntax.capacity or float("inf")
-        self.shortest = len(syntax.head) + len(syntax.tail)
-        """The length of the smallest graph, and so the smallest budget."""
+        self._fixed = {vocabulary.ids[Symbol(Tag.LABEL, concept)] for concept in self.task.fixed_concepts}
+        self._node = len(syntax.head) + len(syntax.tail) + 2 * self.task.needs_suffix
+        self._first_edge = (self._node + 2) * self.task.needs_edge
+        self.shortest = self._node + self._first_edge
+        """The smallest budget, within which a graph can surely be closed."""
 
     def start(self, budget: int = 1 << 30) -> Prefix:
         """The empty prefix of a target that may have `budget` moves."""
@@ -95,7 +98,7 @@ class Grammar:
         """The graph of a finished prefix."""
         if not prefix.state.finished:
             raise DataError("the target ends before its root is closed")
-        return penman.interpret(prefix.state.tree(), self.task.model)
+        return self.task.unpack(penman.interpret(prefix.state.tree(), self.task.model))
 
     def decode(self, moves: Iterable[Move]) -> penman.Graph:
         """The graph that some moves spell: the inverse of `Vocabulary.encode` after `Form.encode`."""
@@ -113,9 +116,11 @@ class Grammar:
             elif state.slot is Slot.ROLE:
                 self._value(prefix, choices)
             elif state.frames:
-                choices.moves.extend(self._closings(state))
-                if not prefix.closing:
-                    choices.sets.append((self._lexicon.roles, NO_POINTER))
+                bare = self._first_edge and not state.edges
+                choices.moves.extend(() if bare else self._closings(state))
+                if bare or not prefix.closing:
+                    allowed = self.task.roles(state.nodes[state.frames[-1]].concept)
+                    choices.sets.append((self._lexicon.roles(allowed), NO_POINTER))
         return choices
 
     def _prefix(
@@ -141,7 +146,8 @@ class Grammar:
         The worst move leaves three bytes of a character, a quote and a whole node to write. A constant may
         also need one digit for each sibling that it would repeat.
         """
-        owed = len(state.due) + len(self.syntax.tail) * len(state.frames) + 4 + self.shortest
+        owed = len(state.due) + len(self.syntax.tail) * len(state.frames) + 4 + self._node
+        owed += 0 if state.edges else self._first_edge
         if state.slot is Slot.ROLE or state.slot is Slot.CONSTANT:
             source, role, _ = state.edges[-1]
             owed += sum(edge.role == role and edge.source == source for edge in state.edges) - 1
@@ -150,8 +156,12 @@ class Grammar:
     def _continue_label(self, prefix: Prefix, choices: Choices) -> bool:
         """Offer the sub-words that extend the current role or label, and say whether it may end here."""
         state, text = prefix.state, prefix.state.text
-        if text is None or (text[:1] == '"' and not prefix.quoted):
+        if text is None or (text[:1] == '"' and not prefix.quoted) or prefix.tokens[-1] in self._fixed:
             return True
+        if state.slot is Slot.ROLE and (allowed := self.task.roles(state.nodes[state.frames[-1]].concept)):
+            if text + INVERSE.text in allowed and not (prefix.closing and text in allowed):
+                choices.moves.append(Move(self.vocabulary.ids[INVERSE]))
+            return text in allowed
         if prefix.quoted:
             escaped = (len(text) - len(text.rstrip("\\"))) % 2
             place = Place.ESCAPED if escaped else Place.STRING
@@ -163,7 +173,8 @@ class Grammar:
         if prefix.pending or not prefix.closing:
             choices.sets.append((self._lexicon.fitting(place, prefix.pending, prefix.closing), NO_POINTER))
         elif not whole:
-            choices.sets.append((self._lexicon.digits, NO_POINTER))
+            concept = state.slot is Slot.CONCEPT and self.task.needs_suffix
+            choices.sets.append((self._lexicon.suffixes if concept else self._lexicon.digits, NO_POINTER))
         if whole and prefix.quoted:
             choices.moves.append(Move(self._quote))
         return whole and not prefix.quoted
@@ -171,20 +182,29 @@ class Grammar:
     def _may_end(self, state: State, text: str) -> bool:
         if state.slot is Slot.ROLE:
             return self.task.allows_role(text)
-        return state.slot is Slot.CONCEPT or state.edges[-1]._replace(target=text) not in state.edges[:-1]
+        if state.slot is Slot.CONCEPT:
+            return not self.task.needs_suffix or self.task.allows_concept(text)
+        return state.edges[-1]._replace(target=text) not in state.edges[:-1]
 
     def _begin(self, symbol: Symbol, prefix: Prefix, pointer: int, choices: Choices) -> None:
         """Offer the first token of a symbol in a node's head."""
         ids = self.vocabulary.ids
         if symbol.tag is Tag.LABEL:
-            choices.sets.append((self._lexicon.fitting(Place.WORD, hurry=prefix.closing), pointer))
-            if not prefix.closing:
-                choices.moves.append(Move(self._quote, pointer))
+            edges = prefix.state.edges
+            if concept := self.task.fixed_concept(edges[-1].role if edges else None):
+                choices.moves.append(Move(ids[Symbol(Tag.LABEL, concept)], pointer))
+            else:
+                self._label(prefix, pointer, choices, quotes=not self.task.needs_suffix)
         elif symbol.tag is Tag.VARIABLE:
             fresh = self.syntax.fresh({node.variable for node in prefix.state.nodes.values()})
             choices.moves.extend(Move(ids[Symbol(Tag.VARIABLE, name)]) for name in fresh)
         else:
             choices.moves.append(Move(ids[symbol]))
+
+    def _label(self, prefix: Prefix, pointer: int, choices: Choices, quotes: bool) -> None:
+        choices.sets.append((self._lexicon.fitting(Place.WORD, hurry=prefix.closing), pointer))
+        if quotes and not prefix.closing:
+            choices.moves.append(Move(self._quote, pointer))
 
     def _value(self, prefix: Prefix, choices: Choices) -> None:
         """Offer what may follow a role: a new node, a constant, or a mention that repeats no triple."""
@@ -195,15 +215,17 @@ class Grammar:
             return
         source, role, _ = state.edges[-1]
         if first.tag is not Tag.LABEL and self.task.allows_constant(role):
-            self._begin(Symbol(Tag.LABEL), prefix, unlinked, choices)
+            self._label(prefix, unlinked, choices, quotes=True)
         inverse = self.task.model.invert_role(role)
         linked = {to for at, written, to in state.edges if at == source and written == role}
         linked |= {at for at, written, to in state.edges if to == source and written == inverse}
         slack = self._slack(state, prefix.limit)
-        for start, node in state.nodes.items():
+        concepts = {start: node.concept for start, node in state.nodes.items()}
+        for start in sorted(self.task.linkable(concepts, state.edges)):
+            node = state.nodes[start]
             if start not in linked and node.variable:
                 choices.moves.append(Move(self.vocabulary.ids[Symbol(Tag.VARIABLE, node.variable)]))
-            elif start not in linked and node.width <= slack + self.shortest:
+            elif start not in linked and node.width <= slack + self._node:
                 choices.moves.append(Move(prefix.tokens[node.mentions[0]], node.mentions[-1]))
 
     def _closings(self, state: State) -> Iterator[Move]:

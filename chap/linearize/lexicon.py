@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from chap.linearize.symbols import Tag
-from chap.linearize.vocabulary import Vocabulary
+from chap.linearize.vocabulary import INVERSE, Vocabulary
 
 _CONTROL = r"\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff"
 _BARE = rf'[^\s"()/:~{_CONTROL}]*'
@@ -51,11 +51,22 @@ class Lexicon:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._sets: dict[tuple[Place, bytes, bool], TokenSet] = {}
+        self._roles: dict[frozenset[str] | None, TokenSet] = {}
+
+    def roles(self, allowed: frozenset[str] | None) -> TokenSet:
+        """The tokens that start a role, or one of some roles."""
+        if allowed not in self._roles:
+            tokens = [(text, i) for (tag, text), i in self._vocabulary.ids.items() if tag is Tag.ROLE]
+            self._roles[allowed] = TokenSet(
+                i for text, i in tokens if allowed is None or {text, text + INVERSE.text} & allowed
+            )
+        return self._roles[allowed]
 
     @cached_property
-    def roles(self) -> TokenSet:
-        """The tokens that start a role."""
-        return TokenSet(i for (tag, _), i in self._vocabulary.ids.items() if tag is Tag.ROLE)
+    def suffixes(self) -> TokenSet:
+        """The tokens that end a concept, such as senses."""
+        tokens = self._vocabulary.ids.items()
+        return TokenSet(i for symbol, i in tokens if symbol.tag is Tag.PIECE and symbol != INVERSE)
 
     @cached_property
     def digits(self) -> TokenSet:

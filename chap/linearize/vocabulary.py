@@ -48,6 +48,7 @@ class Vocabulary:
             *syntax.marks,
             *(Symbol(Tag.VARIABLE, name) for series in syntax.variables for name in series),
             *(QUOTE, COLON, INVERSE),
+            *(Symbol(Tag.LABEL, concept) for concept in task.fixed_concepts),
             *(Symbol(Tag.ROLE, role) for role in sorted(roles)),
             *(Symbol(Tag.PIECE, sense) for sense in sorted(senses)),
         ]
@@ -87,7 +88,7 @@ class Vocabulary:
             stem, ending = _split_role(text, self.task)
             known = self.ids.get(Symbol(tag, stem))
             ids = [self.ids[COLON], *self.subwords.spell(stem[1:])] if known is None else [known]
-        elif tag is not Tag.LABEL:
+        elif tag is not Tag.LABEL or text in self.task.fixed_concepts:
             return [self.ids[Symbol(tag, text)]]
         elif len(text) > 1 and text[0] == text[-1] == '"':
             inside = self.subwords.spell(f" {text[1:-1]}") if text[1:-1] else []

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from chap.decode import Decoder
+from chap.errors import SpecError
 from chap.files import printable, replacing
 from chap.parser import storage
 from chap.parser.engine import WINDOW, Engine
@@ -17,6 +18,7 @@ from chap.parser.ensemble import Ensemble
 from chap.parser.parser import Parser
 from chap.progress import console, progress_bar
 from chap.resumable import resumable
+from chap.spec import unknown
 from chap.tasks.inputs import Input
 
 
@@ -41,11 +43,14 @@ class Bulk:
         precision: Any,
         decoder: str | None,
         batch_size: int | None,
-        as_json: bool,
+        notation: str | None,
     ) -> None:
         self.decoder = Decoder.named(decoder) if decoder else None
         self.models, self.device, self.precision = models, device, precision
-        self.batch_size, self.as_json = batch_size, as_json
+        own = storage.read_spec(models[0]).task.notation
+        if notation not in (None, own, "penman", "jsonl"):
+            raise SpecError(unknown("format", notation, {own, "penman", "jsonl"}))
+        self.batch_size, self.notation = batch_size, notation or own
         self._progress: Callable[[int], object] = lambda done: None
 
     @cached_property
@@ -62,7 +67,9 @@ class Bulk:
             progress=self._progress,
         )
         text = "".join(
-            f"{result.json(each.fields)}\n" if self.as_json else f"{result.entry(each.fields)}\n\n"
+            f"{result.json(each.fields)}\n"
+            if self.notation == "jsonl"
+            else f"{result.entry(each.fields, penman=self.notation == 'penman')}\n\n"
             for each, result in zip(inputs, results, strict=True)
         )
         return Done(inputs, text, [result.status for result in results])
@@ -76,7 +83,7 @@ class Bulk:
         mapper: Mapper = map,
     ) -> Counter[str]:
         """Write every input's entry to a file, or to standard output for `-`, and count the statuses."""
-        settings = repr((self.decoder, self.precision, self.as_json, [*map(storage.identity, self.models)]))
+        settings = repr((self.decoder, self.precision, self.notation, [*map(storage.identity, self.models)]))
         windows = iter(lambda: list(islice(inputs, window or WINDOW)), [])
         with ExitStack() as stack:
             file, partial, statuses = sys.stdout, None, Counter[str]()

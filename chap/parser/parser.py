@@ -33,6 +33,7 @@ class Parser(Engine):
     @classmethod
     def build(cls, spec: ParserSpec, graphs: Sequence[penman.Graph]) -> Self:
         """An untrained parser, whose vocabulary has the roles and senses of some training graphs."""
+        spec = spec.model_copy(update={"task": spec.task.fitted(graphs)})
         targets = _targets(spec, graphs)
         texts = [sentence_of(graph) or "" for graph in graphs] + [" ".join(each.symbols) for each in targets]
         backbone = spec.backbone.load(texts)
@@ -45,6 +46,7 @@ class Parser(Engine):
     def extended(self, graphs: Sequence[penman.Graph], spec: ParserSpec | None = None) -> Self:
         """A copy whose vocabulary also has the roles and senses of more graphs, to train on them."""
         spec, old, shape = spec or self.spec, self.vocabulary, self.network.shape
+        spec = spec.model_copy(update={"task": self.spec.task.fitted(graphs)})
         new = Vocabulary.build(old.subwords, old.start, spec.task, spec.form.syntax, _targets(spec, graphs))
         vocabulary = Vocabulary(old.subwords, [*dict.fromkeys(old.added + new.added)], old.start, spec.task)
         if spec.backbone.dropout is not None:

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import penman
+from penman import Graph
 
 from chap.tasks import Task
+from chap.tasks.notation import format_entry, format_graph
 
 Status = Literal["ok", "truncated", "empty", "too-long"]
 
@@ -20,7 +21,7 @@ class Result:
     status: Status
     """`truncated`: the length budget closed the graph. `empty` and `too-long`: there is no graph."""
     task: Task = field(repr=False)
-    graph: penman.Graph | None = None
+    graph: Graph | None = None
     score: float | None = None
     """The log-probability of the graph's tokens and pointers."""
     alternatives: tuple["Result", ...] = field(default=(), repr=False)
@@ -29,23 +30,27 @@ class Result:
     @property
     def penman(self) -> str | None:
         """The graph alone, in PENMAN notation."""
-        if self.graph is None:
-            return None
-        return self.task.format(penman.Graph(self.graph.triples, self.graph.top, self.graph.epidata))
+        return None if self.graph is None else format_graph(self.graph, self.task.model)
 
-    def entry(self, fields: Mapping[str, Any] = {}) -> str:
-        """The result as an entry of a file. An input without a graph keeps its place with a placeholder."""
-        graph = self.graph or penman.Graph([("a", ":instance", self.task.placeholder)])
+    def entry(self, fields: Mapping[str, Any] = {}, penman: bool = False) -> str:
+        """The result as an entry of a file, in the task's notation or else in `penman`.
+
+        An input without a graph keeps its place with a placeholder.
+        """
+        graph = self.graph or self.task.empty()
         own = {"snt": self.text} | ({} if self.status == "ok" else {"status": self.status})
         metadata = {
             name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             for name, value in _beside(fields, ("snt", "status")).items()
         }
-        return self.task.format(penman.Graph(graph.triples, graph.top, graph.epidata, metadata | own))
+        whole = Graph(graph.triples, graph.top, graph.epidata, metadata | own)
+        return format_entry(whole, self.task.model) if penman else self.task.format(whole)
 
     def json(self, fields: Mapping[str, Any] = {}) -> str:
         """The result as one line of JSON, after some other fields."""
         own = {name: getattr(self, name) for name in ("text", "status", "penman", "score")}
+        if self.task.notation not in own:
+            own[self.task.notation] = self.graph and self.task.text(self.graph)
         return json.dumps(_beside(fields, own) | own)
 
 

@@ -56,6 +56,16 @@ class ParserSpec(Spec):
             raise ValueError(f"{error}; choose a mask that fits, such as causal") from None
         return self
 
+    @model_validator(mode="after")
+    def _form_fits_task(self) -> Self:
+        typed = self.task.fixed_concepts or self.task.needs_suffix or self.task.needs_edge
+        if typed and self.form.syntax.head[0].tag is Tag.LABEL:
+            raise ValueError(
+                f"the {self.task.kind} task constrains concepts, but the {self.form.kind} form does not tell "
+                "them from constants until later; choose another form, or set its coref to inline"
+            )
+        return self
+
     def network(self, shape: Shape) -> Network:
         """An untrained network. It has a pointer head only if the form has pointers."""
         network = Network(shape, self.adapter, self.pointer if _has_pointers(self.form.syntax) else None)

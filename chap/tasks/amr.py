@@ -15,6 +15,7 @@ class AMR(Task):
     model = amr.model
     suffix = re.compile(r"-[0-9]{2}$")
     placeholder = "amr-empty"
+    fine_grained = True
 
     def prepare(self, graph: penman.Graph) -> penman.Graph:
         """Drop `:wiki`, whose values cannot be told from the sentence alone."""

@@ -4,10 +4,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from chap.errors import SpecError
 from chap.files import PathLike, find_files, read_lines
-from chap.tasks.notation import NO_SENTENCE, Malformed, read_sentences
+from chap.spec import unknown
+from chap.tasks.base import Task
+from chap.tasks.notation import NO_SENTENCE, Malformed, read_sentences, sentence_of
 
 _HEAD = 200  # lines, within which a corpus shows its first sentence or graph
 _CORPUS_LINE = re.compile(
@@ -26,15 +30,25 @@ class Input(NamedTuple):
 def read_inputs(path: PathLike, kind: str = "auto", field: str = "text") -> Iterator[Input | Malformed]:
     """Each input of a file, folder or pattern, lazily.
 
-    `kind` is `lines`, `jsonl`, `penman` or `auto`. In JSON Lines, `field` holds the sentence.
+    `kind` is `lines`, `jsonl`, `penman`, a task's notation, or `auto`. In JSON, `field` holds the sentence.
     """
+    tasks = {task.notation: task for task in Task.kinds().values() if task.notation != "penman"}
+    if kind not in (kinds := ("auto", "lines", "jsonl", "penman", *tasks)):
+        raise SpecError(unknown("input format", kind, kinds))
     for file in find_files(path):
-        lines, found = read_lines(file), kind
-        if kind == "auto":
+        lines, found, extension = read_lines(file), kind, Path(file).suffix[1:]
+        if kind == "auto" and extension in tasks:
+            found = extension
+        elif kind == "auto":
             head, found = _recognise(lines)
             lines = chain(head, lines)
         if found == "penman":
-            yield from _from_corpus(lines, str(file))
+            yield from _from_corpus(read_sentences(lines), str(file))
+        elif found in tasks:
+            entries = tasks[found]().decode(lines, str(file))
+            yield from _from_corpus(
+                ((at, sentence_of(each), each.metadata) for at, each in entries), str(file)
+            )
         elif found == "jsonl":
             yield from (_from_json(line, field, str(file), number) for number, line in enumerate(lines, 1))
         else:
@@ -53,8 +67,10 @@ def _recognise(lines: Iterator[str]) -> tuple[list[str], str]:
     return head, "lines"
 
 
-def _from_corpus(lines: Iterable[str], source: str) -> Iterator[Input | Malformed]:
-    for line, sentence, metadata in read_sentences(lines):
+def _from_corpus(
+    entries: Iterable[tuple[int, str | None, dict[str, str]]], source: str
+) -> Iterator[Input | Malformed]:
+    for line, sentence, metadata in entries:
         if sentence is None:
             yield Malformed(source, line, NO_SENTENCE, metadata)
         else:

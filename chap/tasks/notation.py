@@ -20,7 +20,7 @@ MAX_DEPTH = 200
 """How deeply nodes may nest. Real corpora stay under 30, and penman recurses once or twice a level."""
 MAX_NODES, MAX_EDGES = 2_000, 10_000
 """The most in a graph. A sentence of a real corpus has under 300 nodes."""
-NO_SENTENCE = "the entry has no sentence; put a '# ::snt' line above its graph"
+NO_SENTENCE = "the entry has no sentence, such as a '# ::snt' line above its graph"
 
 _FAULTS_SHOWN = 200
 _MAX_TOKENS = 5 * MAX_NODES + 2 * MAX_EDGES + 1
@@ -70,19 +70,17 @@ def sound(entries: Iterable[T | Malformed]) -> Iterator[T]:
 
 
 def read_entries(
-    lines: Iterable[str], model: Model, source: str, need_sentence: bool = False
-) -> Iterator[penman.Graph | Malformed]:
-    """One graph, or one located error, for each entry in the lines of a PENMAN file."""
+    lines: Iterable[str], model: Model, source: str
+) -> Iterator[tuple[int, penman.Graph | Malformed]]:
+    """Each entry in the lines of a PENMAN file: its line number, and its graph or a located error."""
     for entry in _split(lines):
         try:
             roots = _parse(entry)
         except _Fault as fault:
-            yield Malformed(source, fault.args[0], fault.args[1], entry.metadata)
+            yield entry.line, Malformed(source, fault.args[0], fault.args[1], entry.metadata)
             continue
         for root in roots:
-            graph = _interpret(penman.Tree(root, entry.metadata if root is roots[0] else {}), model)
-            lacking = need_sentence and not sentence_of(graph)
-            yield Malformed(source, entry.line, NO_SENTENCE, entry.metadata) if lacking else graph
+            yield entry.line, _interpret(penman.Tree(root, entry.metadata if root is roots[0] else {}), model)
 
 
 def read_sentences(lines: Iterable[str]) -> Iterator[tuple[int, str | None, dict[str, str]]]:
@@ -90,13 +88,23 @@ def read_sentences(lines: Iterable[str]) -> Iterator[tuple[int, str | None, dict
     return ((entry.line, sentence_of(entry), entry.metadata) for entry in _split(lines))
 
 
+def one_line(text: str) -> str:
+    """Text that a reader takes as one line: within the limit, and with spaces for what would break it."""
+    return _UNWRITABLE.sub(" ", text if len(text) < MAX_LINE - 200 else f"{text[: MAX_LINE - 200]}…")
+
+
+def format_graph(graph: penman.Graph, model: Model) -> str:
+    """A graph without its metadata."""
+    return format_entry(penman.Graph(graph.triples, graph.top, graph.epidata), model)
+
+
 def format_entry(graph: penman.Graph, model: Model) -> str:
-    """A graph under its metadata, in which nothing can break a line, start a field or pass the line limit."""
+    """A graph under its metadata, in which no value can break its line or start another field."""
     tree = penman.configure(graph, model=model)
     tree.metadata = {}
     for key, value in graph.metadata.items():
-        name = re.sub(r"\s|(?<=:):", "_", _UNWRITABLE.sub(" ", key[:100])) or "_"
-        text = _UNWRITABLE.sub(" ", value if len(value) < MAX_LINE - 200 else f"{value[: MAX_LINE - 200]}…")
+        name = re.sub(r"\s|(?<=:):", "_", one_line(key[:100])) or "_"
+        text = one_line(value)
         tree.metadata[name] = text if key in _SENTENCE_FIELDS else re.sub(r"(?<!\S)::", ": :", text)
     return penman.format(tree, indent=4)
 

@@ -11,6 +11,7 @@ from chap.testing.contracts import (
     check_graph,
     check_mask,
     check_parser,
+    check_task,
 )
 from chap.testing.fakes import FakeStepper, random_walk, tiny_parser
 from chap.testing.strategies import graphs, labels, roles
@@ -23,6 +24,7 @@ __all__ = [
     "check_graph",
     "check_mask",
     "check_parser",
+    "check_task",
     "graphs",
     "labels",
     "random_walk",

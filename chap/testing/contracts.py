@@ -1,7 +1,7 @@
 """What each family promises to the rest of the library."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
@@ -20,7 +20,7 @@ from chap.parser import Parser, ParserSpec
 from chap.parser.examples import Example, collate
 from chap.parser.stepper import NetworkStepper
 from chap.tasks import AMR, Task, same_graph
-from chap.tasks.notation import read_entries
+from chap.tasks.notation import format_entry, read_entries
 from chap.testing.fakes import FakeStepper, random_walk, tiny_parser
 from chap.testing.strategies import graphs
 
@@ -41,13 +41,36 @@ def _for_all(examples: int, *strategies: st.SearchStrategy[Any]) -> Callable[[Ca
 
 
 def check_graph(graph: penman.Graph, task: Task = _AMR) -> None:
-    """The graph is rooted and connected, repeats no triple, and reads back here and in penman."""
-    text = task.format(graph)
+    """The graph is connected and well-formed, repeats no triple, and reads back here and in penman."""
+    text = format_entry(graph, task.model)
     assert len(set(graph.triples)) == len(graph.triples), f"a triple is repeated in {text}"
     assert len(graph.instances()) == len(graph.variables()), f"a node has no concept, or two, in {text}"
-    ours = list(read_entries(text.split("\n"), task.model, "the graph"))
+    ours = [entry for _, entry in read_entries(text.split("\n"), task.model, "the graph")]
     assert ours == [graph], f"{text} reads back as {ours}"
     assert penman.loads(text, model=task.model) == [graph], f"penman reads another graph from {text}"
+    assert task.fault(graph) is None, f"{task.fault(graph)} in {text}"
+    if (own := task.format(graph)) != text:
+        [(_, entry)] = task.decode(own.split("\n"), "the graph")
+        assert isinstance(entry, penman.Graph) and same_graph(entry, graph), f"{own} does not read as {text}"
+
+
+def check_task(task: Task, corpus: Sequence[penman.Graph], examples: int = 50, **components: Any) -> None:
+    """Search may write each graph of a corpus, and all else that it may write is well-formed."""
+    parser = tiny_parser(corpus, **{"task": task, "adapter": "none", **components})
+    _check_saved(parser.spec)
+    grammar, task = parser.grammar, parser.spec.task
+    for graph in map(task.prepare, corpus):
+        check_graph(graph, task)
+        moves = parser.vocabulary.encode(target := parser.spec.form.encode(graph, task))
+        assert same_graph(grammar.decode(moves), graph), f"{target} decodes to another graph"
+        for at, (prefix, move) in enumerate(zip(grammar.run(moves), moves, strict=False)):
+            assert move in grammar.choices(prefix).all(), f"search may not write token {at} of {target}"
+
+    @_for_all(examples, st.integers(grammar.shortest, 120), st.integers(0))
+    def is_well_formed(budget: int, seed: int) -> None:
+        moves = random_walk(grammar, budget, Random(seed))
+        assert len(moves) <= budget, f"{len(moves)} moves overran a budget of {budget}"
+        check_graph(grammar.decode(moves), task)
 
 
 def check_form(form: Form, examples: int = 50) -> None:

@@ -13,6 +13,8 @@ from chap.spec import Spec
 from chap.tasks import Malformed, Task
 from chap.tasks.notation import sound
 
+_DATA = "$CHAP_DATA"
+
 
 class Download(Spec):
     """Where a public file comes from, when `CHAP_DATA` does not hold it."""
@@ -27,6 +29,8 @@ class Corpus(Spec):
     path: str
     download: Download | None = None
     """With this, `path` is looked for under `CHAP_DATA`, and then in the download cache."""
+    tenths: tuple[Annotated[int, Field(ge=0, le=9)], ...] = tuple(range(10))
+    """To split one corpus: takes the entries whose places, counted from 0, end in these digits."""
 
     @model_validator(mode="before")
     @classmethod
@@ -36,6 +40,8 @@ class Corpus(Spec):
     def locate(self) -> Path:
         """The file on this machine, downloaded and checked if need be."""
         if self.download is None:
+            if _DATA in self.path and not os.environ.get("CHAP_DATA"):
+                raise DataError(f"set CHAP_DATA to find {self.path[self.path.index(_DATA) :]}")
             return Path(self.path)
         import pooch
 
@@ -58,6 +64,7 @@ class Corpus(Spec):
         Malformed entries are a `DataError`, unless there is a `skip` to tell how many are left out.
         """
         entries = list(task.entries(path := self.locate(), need_sentence=True))
+        entries = [entry for place, entry in enumerate(entries) if place % 10 in self.tenths]
         faults = [entry for entry in entries if isinstance(entry, Malformed)]
         if skip and faults:
             skip(f"skipped {len(faults)} of the {len(entries)} entries in {path}, such as {faults[0]}")

@@ -38,6 +38,8 @@ def prepare(recipe: Recipe, say: Callable[[str], None]) -> tuple[Parser, list[Ex
 def _require_same_network(wanted: ParserSpec, trained: ParserSpec) -> None:
     ours, theirs = (spec.model_dump() for spec in (wanted, trained))
     ours["backbone"]["dropout"] = theirs["backbone"]["dropout"]
+    if wanted.task == type(trained.task)():  # the model's own may hold what it has learnt
+        ours["task"] = theirs["task"]
     for field in _FIXED_BY_WEIGHTS:
         if ours[field] != theirs[field]:
             raise SpecError(

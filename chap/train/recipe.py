@@ -73,6 +73,8 @@ def _anchor(table: dict[str, Any], folder: Path) -> None:
     """Make the paths in a recipe absolute. What is malformed is left for validation to name."""
 
     def absolute(path: str) -> Path:
+        if data := os.environ.get("CHAP_DATA"):
+            path = path.replace("$CHAP_DATA", str(Path(data).resolve()))
         return (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111 (pathlib's raises for an unknown user)
 
     def corpus(value: Any) -> Any:

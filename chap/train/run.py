@@ -16,7 +16,7 @@ import torch
 
 from chap.decode import Decoder
 from chap.errors import Interrupted, TrainingError
-from chap.evaluate import Counts
+from chap.evaluate import Score
 from chap.files import PathLike, printable
 from chap.parser import Parser
 from chap.parser.cluster import gather
@@ -36,8 +36,8 @@ class Outcome(NamedTuple):
     """The best model of a run, with its scores under its own decoder."""
 
     parser: Parser
-    dev: Counts
-    test: Counts | None
+    dev: Score
+    test: Score | None
 
 
 def train(recipe: Recipe, out: PathLike, *, quiet: bool = False) -> Outcome:
@@ -161,16 +161,17 @@ class _Run:
 
     def evaluate(
         self, parser: Parser, gold: Sequence[penman.Graph], decoder: Decoder | None = None
-    ) -> tuple[str, Counts]:
+    ) -> tuple[str, Score]:
         """The predictions as a file, and their score. Each process parses and scores its own part."""
         world = self.fabric.world_size
         own = gold[self.fabric.global_rank :: world]
         results = parser.parse([sentence_of(graph) or "" for graph in own], decoder=decoder)
-        counts = parser.spec.task.score([result.graph for result in results], own).smatch if own else Counts()
+        counts = parser.spec.task.score([result.graph for result in results], own).smatch if own else None
         entries, parts = zip(
             *gather(self.fabric, ([result.entry() for result in results], counts)), strict=True
         )
-        return "".join(f"{entries[i % world][i // world]}\n\n" for i in range(len(gold))), Counts.total(parts)
+        text = "".join(f"{entries[i % world][i // world]}\n\n" for i in range(len(gold)))
+        return text, parts[0].total(part for part in parts if part is not None)
 
     def save(self) -> None:
         checkpoint = {"trainer": self.trainer.state(), "curves": self.curves, "inputs": self.inputs}

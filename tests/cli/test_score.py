@@ -57,7 +57,7 @@ def test_the_table_names_its_settings_and_shows_errors_as_text(chap):
     run = chap("score", "-", CLEAN, "--ignore-wiki", "--errors", 1, "--against", CLEAN, stdin=text.encode())
     lines = [" ".join(line.split()) for line in run.out.splitlines()]
     assert "Smatch 91.67 91.67 91.67 11 12 12" in lines and "Wikification - - - 0 0 0" in lines
-    assert "3 sentences; exact alignment, plain root triple, :wiki ignored." in lines
+    assert "3 sentences, 0 ill-formed; exact alignment, plain root triple, :wiki ignored." in lines
     assert any(line.startswith("Against the other file's 100.00: -8.33") for line in lines)
     assert lines[-3:] == [
         "Entry 2, F1 75.00: The bee hums.",

@@ -12,7 +12,6 @@ from chap.errors import DataError, SpecError
 from chap.evaluate import METRICS, Counts, align, compare, interval, score
 from chap.files import read_lines
 from chap.tasks import AMR
-from chap.tasks.notation import read_entries
 from chap.testing import graphs
 from tests.helpers import CASES, data, decode
 
@@ -35,7 +34,7 @@ def outputs(name):
 
 @pytest.mark.parametrize("case", PAIRS, ids=lambda case: case["name"])
 def test_awkward_pairs(case):
-    ours = [read_entries([case[side]], AMR.model, side) for side in ("predicted", "gold")]
+    ours = [[each for _, each in AMR().decode([case[side]], side)] for side in ("predicted", "gold")]
     by_penman = [[penman.decode(case[side])] for side in ("predicted", "gold")]
     assert score(*ours).smatch == score(*by_penman).smatch == Counts(**case["counts"])
 

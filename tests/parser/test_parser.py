@@ -12,7 +12,6 @@ from chap.errors import DataError, ModelError
 from chap.masks import MaskPolicy
 from chap.models import Adapter
 from chap.tasks import AMR, same_graph, sentence_of
-from chap.tasks.notation import read_entries
 from chap.testing import check_graph, check_parser, tiny_parser
 from tests.helpers import FORMS, SAMPLE, TOY, decode
 
@@ -52,7 +51,7 @@ def test_every_input_gets_a_result_in_order(parser):
 @given(st.text())
 def test_any_text_gives_one_entry_that_reads_back(parser, text):
     [result] = parser.parse([text])
-    [graph] = read_entries(result.entry().split("\n"), AMR.model, "the result")
+    [(_, graph)] = AMR().decode(result.entry().split("\n"), "the result")
     check_graph(graph)
     assert graph == result.graph or result.status == "empty"
 

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from chap.errors import DataError
 from chap.tasks import AMR, MAX_DEPTH, Malformed, same_graph, sentence_of
-from chap.tasks.notation import read_entries
 from chap.testing import check_graph, graphs
 from tests.helpers import CASES, SAMPLE, data, decode
 
@@ -14,7 +13,7 @@ CLEAN = amr.read(CASES / "files/clean.txt")
 
 
 def read(text):
-    return list(read_entries(text.split("\n"), amr.model, "text"))
+    return [entry for _, entry in amr.decode(text.split("\n"), "text")]
 
 
 @pytest.mark.parametrize("path", sorted(CASES.glob("files/same-*")), ids=lambda path: path.stem)
