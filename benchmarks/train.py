@@ -25,14 +25,14 @@ from chap import Parser
 from chap.tasks import sentence_of
 from chap.train import Recipe, Trainer, batches
 
-LORA = ["model.lora.rank=32", "train.softmax_samples=8192", "train.average=0.99", "train.rate=5e-4"]
 PAPER = ["train.batch_sentences=16", "train.batch_tokens=null"]
+PAPER += ["model.lora=null", "train.softmax_samples=null", "train.average=0"]
 PLAIN = ["model.mask=causal", "model.form=spring", "model.adapter=none"]
 PRINCE, BIO = "little-prince-1.6/train.txt", "bio-0.8/train-part.txt"
 ROWS = {  # the corpus; on a CPU, one in how many sentences is timed, by length; the overrides
     "transformers": (PRINCE, 3, PLAIN),
+    "transformers_larger_batches": (PRINCE, 3, [*PLAIN, "train.batch_tokens=1600"]),
     "chap": (PRINCE, 3, []),
-    "chap_lora": (PRINCE, 3, LORA),
     "transformers_16_sentences": (PRINCE, 8, PAPER + PLAIN),
     "chap_paper_setting": (PRINCE, 8, PAPER),
     "transformers_bio": (BIO, 20, PLAIN),
@@ -127,7 +127,7 @@ def main():
                 print(f"{row:<28}{results[row]}", flush=True)
     pairs = {
         "ratio": ("chap", "transformers"),
-        "ratio_lora": ("chap_lora", "transformers"),
+        "ratio_larger_batches": ("chap", "transformers_larger_batches"),
         "ratio_paper_setting": ("chap_paper_setting", "transformers_16_sentences"),
         "ratio_bio": ("chap_bio", "transformers_bio"),
     }

@@ -18,6 +18,10 @@ PathLike = str | os.PathLike[str]
 MAX_LINE = 1_000_000
 """The most characters in a line."""
 
+PARTIAL = ".partial"
+"""Ends the name of what is still being written."""
+
+_SPARE = re.compile(rf"~$|{re.escape(PARTIAL)}($|[/\\])")  # backups, and unfinished output
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # a byte that is not UTF-8, or the NUL that UTF-16 is full of
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -49,7 +53,7 @@ def find_files(path: PathLike) -> list[PathLike]:
         pattern = name
     else:
         return [path]
-    found = sorted(each for each in glob.glob(pattern, recursive=True) if not each.endswith("~"))  # noqa: PTH207
+    found = sorted(each for each in glob.glob(pattern, recursive=True) if not _SPARE.search(each))  # noqa: PTH207
     files: list[PathLike] = [each for each in found if not Path(each).is_dir()]
     if len(files) < len(found) and not pattern.endswith(
         "**"
@@ -100,7 +104,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def _drafted(final: Path) -> Iterator[Path]:
-    draft = final.with_name(f".{final.name}.partial")
+    draft = final.with_name(f".{final.name}{PARTIAL}")
     final.parent.mkdir(parents=True, exist_ok=True)
     try:
         draft.touch()

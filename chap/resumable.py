@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from chap.errors import DataError
-from chap.files import replacing, write_text
+from chap.files import PARTIAL, write_text
 from chap.spec import Spec
 
 _ENTRIES, _RECORD, _LOCK = "entries", "record.json", "lock"
@@ -78,8 +78,8 @@ class Partial:
 def resumable(path: Path, settings: str) -> Iterator[Partial]:
     """A file that takes the place of `path` if the block succeeds. Only the same `settings` continue it."""
     final = path.resolve()
-    folder = final.with_name(f"{final.name}.partial")
-    ours = {_ENTRIES, _RECORD, _LOCK, f".{_RECORD}.partial"}
+    folder = final.with_name(final.name + PARTIAL)
+    ours = {_ENTRIES, _RECORD, _LOCK, f".{_RECORD}{PARTIAL}"}
     try:
         if folder.exists() and (not folder.is_dir() or {each.name for each in folder.iterdir()} - ours):
             raise DataError(f"cannot write {path}: {folder} is in the way")
@@ -87,8 +87,9 @@ def resumable(path: Path, settings: str) -> Iterator[Partial]:
         with FileLock(folder / _LOCK, timeout=0):
             try:
                 yield Partial(folder, settings)
-                with replacing(path) as draft:
-                    (folder / _ENTRIES).replace(draft)
+                if final.exists():
+                    shutil.copymode(final, folder / _ENTRIES)
+                (folder / _ENTRIES).replace(final)
                 (folder / _RECORD).unlink(missing_ok=True)
             finally:
                 if not (folder / _RECORD).exists():

@@ -4,7 +4,6 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,30 +61,27 @@ def parse(
     """
     if bool(sentences) == bool(source):
         raise DataError("give either sentences or --input FILE (- for standard input)")
-    team = None
-    with ExitStack() as stack:
-        if devices * nodes > 1 or os.environ.get("WORLD_SIZE", "1") != "1":
-            from chap.parser.cluster import Team, launch
-            from chap.parser.runtime import choose_device
+    window = 1 if source == "-" and sys.stdin.isatty() else window
+    require_apart(output, source)
+    inputs, total = _read(source, input_format, field, window == 1) if source else _given(sentences or [])
 
-            team = Team(launch(choose_device(device), devices, nodes, "--", strategy="ddp"))
-            device = str(team.fabric.device)
-        leads = team is None or team.fabric.is_global_zero
-        if leads:
-            if team:
-                stack.enter_context(team.leading())
-            require_apart(output, source)
-            inputs, total = _read(source, input_format, field) if source else _given(sentences or [])
+    from chap.parser.bulk import Bulk
 
-        from chap.parser.bulk import Bulk
+    bulk = Bulk(models, device, precision, decoder, batch_size, output_format)
+    if devices * nodes == 1 and os.environ.get("WORLD_SIZE", "1") == "1":
+        _report(bulk.run(inputs, output, total, window))
+        return
 
-        bulk = Bulk(models, device, precision, decoder, batch_size, output_format)
-        if team and not leads:
-            team.serve(bulk.work)
-            return
-        typed = source == "-" and sys.stdin.isatty()
-        statuses = bulk.run(inputs, output, total, 1 if typed else window, team.map if team else map)
-    _report(statuses)
+    from chap.parser.cluster import Team, launch
+    from chap.parser.runtime import choose_device
+
+    team = Team(launch(choose_device(device), devices, nodes, "--", strategy="ddp"))
+    bulk.device = str(team.fabric.device)
+    if team.fabric.is_global_zero:
+        with team.leading():
+            _report(bulk.run(inputs, output, total, window, team.map))
+    else:
+        team.serve(bulk.work)
 
 
 def _given(sentences: list[str]) -> tuple[Iterator["Input"], int]:
@@ -97,15 +93,15 @@ def _given(sentences: list[str]) -> tuple[Iterator["Input"], int]:
     return (Input(sentence, {}) for sentence in sentences), len(sentences)
 
 
-def _read(source: str, kind: str, field: str) -> tuple[Iterator["Input"], int | None]:
+def _read(source: str, kind: str, field: str, eager: bool) -> tuple[Iterator["Input"], int | None]:
     """The inputs. Files are first read through, to count them and to find their faults before any work."""
     from chap.tasks.inputs import read_inputs
     from chap.tasks.notation import sound
 
-    total = None
     if all(file != "-" and (Path(file).is_file() or not Path(file).exists()) for file in find_files(source)):
         total = sum(1 for _ in sound(read_inputs(source, kind, field)))
-    return sound(read_inputs(source, kind, field)), total
+        return sound(read_inputs(source, kind, field)), total
+    return sound(read_inputs(source, kind, field, eager), endless=True), None
 
 
 def _report(statuses: Counter[str]) -> None:

@@ -120,7 +120,8 @@ class Grammar:
                 choices.moves.extend(() if bare else self._closings(state))
                 if bare or not prefix.closing:
                     allowed = self.task.roles(state.nodes[state.frames[-1]].concept)
-                    choices.sets.append((self._lexicon.roles(allowed), NO_POINTER))
+                    roles = self._lexicon.roles(allowed)
+                    choices.sets.extend([(roles, NO_POINTER)] if len(roles.ids) else ())
         return choices
 
     def _prefix(

@@ -84,7 +84,10 @@ class HuggingFace(Backbone):
             name, order = self.rename(theirs)
             if name:
                 parts.setdefault(name, {})[order] = self.adjust(name, tensor)
-        weights = {name: torch.cat([part[i] for i in sorted(part)]) for name, part in parts.items()}
+        weights = {
+            name: part[""] if "" in part else torch.cat([part[i] for i in sorted(part)])
+            for name, part in parts.items()
+        }
         # A config may claim that the two are tied when they differ.
         changes: dict[str, Any] = {"tied": torch.equal(weights["embedding.weight"], weights["output.weight"])}
         if self.dropout is not None:

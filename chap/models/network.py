@@ -205,18 +205,20 @@ class Network(nn.Module):
 
     def inherit(self, weights: Mapping[str, Tensor], origins: Sequence[Sequence[int]] = ()) -> None:
         """Load a backbone's or a model's weights. Each last id starts from the mean of its `origins`."""
-        own = self.shape.vocabulary - len(origins)
-        state = dict(weights)
-        for name, rows in weights.items():
-            if name in ("embedding.weight", "output.weight", "output.bias"):
-                state[name] = torch.cat(
-                    [rows[:own], *(rows[list(ids)].mean(0, keepdim=True) for ids in origins)]
-                )
-            elif name.endswith("lora_rows"):
-                state[name] = nn.functional.pad(rows, (0, 0, 0, len(origins)))
-        missing, unexpected = self.load_state_dict(state, strict=False)
+        missing, unexpected = self.load_state_dict(grown(weights, self.shape, origins), strict=False)
         if lost := unexpected + [name for name in missing if not is_new(name)]:
             raise ModelError(f"the backbone's weights do not fit its shape: {', '.join(lost[:5])}")
+
+
+def grown(weights: Mapping[str, Tensor], shape: Shape, origins: Sequence[Sequence[int]]) -> dict[str, Tensor]:
+    """Weights with rows for the last ids of a vocabulary, each the mean of its `origins`."""
+    state, own = dict(weights), shape.vocabulary - len(origins)
+    for name, rows in weights.items():
+        if name in ("embedding.weight", "output.weight", "output.bias"):
+            state[name] = torch.cat([rows[:own], *(rows[list(ids)].mean(0, keepdim=True) for ids in origins)])
+        elif name.endswith("lora_rows"):
+            state[name] = nn.functional.pad(rows, (0, 0, 0, len(origins)))
+    return state
 
 
 def is_new(name: str) -> bool:

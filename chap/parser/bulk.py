@@ -47,7 +47,7 @@ class Bulk:
     ) -> None:
         self.decoder = Decoder.named(decoder) if decoder else None
         self.models, self.device, self.precision = models, device, precision
-        own = storage.read_spec(models[0]).task.notation
+        own, *_ = [storage.read_spec(model).task.notation for model in models]
         if notation not in (None, own, "penman", "jsonl"):
             raise SpecError(unknown("format", notation, {own, "penman", "jsonl"}))
         self.batch_size, self.notation = batch_size, notation or own

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -66,7 +66,8 @@ class Team:
         try:
             yield
         except (ChapError, OSError):
-            self.fabric.broadcast([])
+            with suppress(RuntimeError):  # they have gone already
+                self.fabric.broadcast([])
             raise
         self.fabric.broadcast([])
 

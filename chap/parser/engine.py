@@ -26,9 +26,9 @@ _MAX_CHARACTERS_PER_SUBWORD = 256
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Search makes many tuples and no cycles, and looking for cycles would cost a twentieth of its time."""
-    enabled = gc.isenabled()
-    gc.disable()
+    """Search makes so many tuples that full collections would cost a twentieth of its time."""
+    if enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:
@@ -125,6 +125,7 @@ class Engine(ABC):
         for job, hypotheses in search(stepper, self.grammar, decoder, jobs, room, batch_size):
             i = fitting[job][0]
             results[i] = self._result(texts[i], hypotheses, n_best)
+            gc.collect(0)  # a task or a decoder may have left cycles; only the young objects are looked at
             progress(1)
         return results
 

@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import torch
 from pydantic import Field, NonNegativeInt
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -17,8 +16,9 @@ from chap.files import replacing
 from chap.linearize import Subwords, Symbol, Tag, Vocabulary
 from chap.linearize.vocabulary import QUOTE
 from chap.models import Network, Shape
+from chap.models.network import grown
 from chap.parser.spec import ParserSpec
-from chap.parser.weights import adopt, fingerprint, inherit
+from chap.parser.weights import adopt, fingerprint
 from chap.plugins import origin, remedy
 from chap.spec import Component, Spec
 
@@ -107,23 +107,28 @@ def load(folder: Path) -> tuple[ParserSpec, Vocabulary, Network]:
         weights = load_file(folder / WEIGHTS)
         if manifest.backbone_sha256:
             weights = _backbone_weights(manifest, vocabulary) | weights
-        return manifest.spec, vocabulary, adopt(manifest.spec, manifest.shape, weights)
+        network = adopt(manifest.spec, manifest.shape, weights)
     except (SafetensorError, RuntimeError, KeyError) as error:
         raise _damaged(folder / WEIGHTS, error) from None
+    if manifest.backbone_sha256 and fingerprint(network) != manifest.backbone_sha256:
+        raise _other_backbone(manifest)
+    return manifest.spec, vocabulary, network
 
 
 def _backbone_weights(manifest: _Manifest, vocabulary: Vocabulary) -> dict[str, Tensor]:
     """The frozen weights that a delta leaves out."""
-    spec, backbone = manifest.spec, manifest.spec.backbone.load(())
+    shape, weights, *_ = manifest.spec.backbone.load(())
     free = {"vocabulary", "added", "dropout"}
-    if backbone.shape.model_dump(exclude=free) == manifest.shape.model_dump(exclude=free):
-        with torch.random.fork_rng(devices=[]):
-            network = inherit(
-                spec, manifest.shape, vocabulary, backbone.weights, vocabulary.subwords.pretrained
-            )
-        if fingerprint(network) == manifest.backbone_sha256:
-            return {name: weight for name, weight in network.named_parameters() if not weight.requires_grad}
-    raise ModelError(f"the model was trained on other weights than its backbone has now: {spec.backbone!r}")
+    if shape.model_dump(exclude=free) != manifest.shape.model_dump(exclude=free):
+        raise _other_backbone(manifest)
+    own = {name: weight for name, weight in weights.items() if name != "output.weight" or not shape.tied}
+    return grown(own, manifest.shape, vocabulary.origins())
+
+
+def _other_backbone(manifest: _Manifest) -> ModelError:
+    return ModelError(
+        f"the model was trained on other weights than its backbone has now: {manifest.spec.backbone!r}"
+    )
 
 
 def _read_manifest(folder: Path) -> _Manifest:

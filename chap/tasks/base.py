@@ -49,6 +49,11 @@ class Task(Component):
         """Every entry in the lines of a file, readable or not, with the number of its line."""
         return read_entries(lines, self.model, source)
 
+    @classmethod
+    def recognises(cls, lines: Sequence[str]) -> bool:
+        """Whether a file's first lines are in the task's own `notation`, and so are not plain sentences."""
+        return False
+
     def entries(self, path: PathLike, need_sentence: bool = False) -> Iterator[penman.Graph | Malformed]:
         """Every entry of a file, folder or pattern. `-` is standard input."""
         for file in find_files(path):

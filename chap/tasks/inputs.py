@@ -13,11 +13,10 @@ from chap.spec import unknown
 from chap.tasks.base import Task
 from chap.tasks.notation import NO_SENTENCE, Malformed, read_sentences, sentence_of
 
-_HEAD = 200  # lines, within which a corpus shows its first sentence or graph
-_CORPUS_LINE = re.compile(
-    r"\s*(#(.*\s)?::(snt|tok)(\s|$)|\(\s*[a-z]+[0-9]*\s*/\s+[^\s()]+\s*(:[A-Za-z]|\)?\s*$))"
-)
-_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+_HEAD = 200  # lines, within which a file shows its format
+_SENTENCE = re.compile(r"\s*#(.*\s)?::(snt|tok)(\s|$)")
+_GRAPH = re.compile(r"\s*\(\s*[a-z]+[0-9]*\s*/\s+[^\s()]+\s*(:[A-Za-z]|\)?\s*$)")
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*("[^"]*"\s*:|\}?\s*$)|\s*\[\s*$')
 
 
 class Input(NamedTuple):
@@ -27,20 +26,26 @@ class Input(NamedTuple):
     fields: dict[str, Any]
 
 
-def read_inputs(path: PathLike, kind: str = "auto", field: str = "text") -> Iterator[Input | Malformed]:
+def read_inputs(
+    path: PathLike, kind: str = "auto", field: str = "text", eager: bool = False
+) -> Iterator[Input | Malformed]:
     """Each input of a file, folder or pattern, lazily.
 
     `kind` is `lines`, `jsonl`, `penman`, a task's notation, or `auto`. In JSON, `field` holds the sentence.
+    If `eager`, a line is not held back until more have come, unless it may be a corpus's header.
     """
     tasks = {task.notation: task for task in Task.kinds().values() if task.notation != "penman"}
     if kind not in (kinds := ("auto", "lines", "jsonl", "penman", *tasks)):
         raise SpecError(unknown("input format", kind, kinds))
     for file in find_files(path):
         lines, found, extension = read_lines(file), kind, Path(file).suffix[1:]
-        if kind == "auto" and extension in tasks:
+        if kind == "auto" and extension in ("jsonl", *tasks):
             found = extension
         elif kind == "auto":
-            head, found = _recognise(lines)
+            head = list(islice(lines, 1 if eager else _HEAD))
+            if eager and head and head[0].startswith("# ") and not _SENTENCE.match(head[0]):
+                head += islice(lines, _HEAD)
+            found = next((name for name, task in tasks.items() if task.recognises(head)), _recognise(head))
             lines = chain(head, lines)
         if found == "penman":
             yield from _from_corpus(read_sentences(lines), str(file))
@@ -55,16 +60,13 @@ def read_inputs(path: PathLike, kind: str = "auto", field: str = "text") -> Iter
             yield from (Input(line, {}) for line in lines)
 
 
-def _recognise(lines: Iterator[str]) -> tuple[list[str], str]:
-    """The lines up to the first that is no comment and not blank, and the format that they show."""
-    head = []
-    for line in islice(lines, _HEAD):
-        head.append(line)
-        if _CORPUS_LINE.match(line):
-            return head, "penman"
-        if line.strip() and not line.lstrip().startswith("#"):
-            return head, "jsonl" if _OBJECT.match(line) else "lines"
-    return head, "lines"
+def _recognise(head: list[str]) -> str:
+    text = (line for line in head if _SENTENCE.match(line) or line.strip()[:1] not in ("", "#"))
+    first = next(text, "")
+    shown = [[pattern.match(line) for line in head] for pattern in (_SENTENCE, _GRAPH)]
+    if _SENTENCE.match(first) or _GRAPH.match(first) or all(map(any, shown)):
+        return "penman"
+    return "jsonl" if _JSON.match(first) else "lines"
 
 
 def _from_corpus(

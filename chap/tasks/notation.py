@@ -55,12 +55,14 @@ def sentence_of(entry: "penman.Graph | Malformed | _Entry") -> str | None:
     return next((entry.metadata[key] for key in _SENTENCE_FIELDS if key in entry.metadata), None)
 
 
-def sound(entries: Iterable[T | Malformed]) -> Iterator[T]:
-    """The entries up to the first that is malformed. Then a `DataError` lists that one and all the others."""
+def sound(entries: Iterable[T | Malformed], endless: bool = False) -> Iterator[T]:
+    """The entries up to a malformed one. A `DataError` then lists it and, unless `endless`, all others."""
     faults, count = [], 0
     for entry in entries:
         if isinstance(entry, Malformed):
             faults += [str(entry)] * ((count := count + 1) <= _FAULTS_SHOWN)
+            if endless:
+                break
         elif not count:
             yield entry
     if count > _FAULTS_SHOWN:
@@ -153,7 +155,9 @@ def _split(lines: Iterable[str]) -> Iterator[_Entry]:
                 line, number
             )  # `cat` puts the next file here, if this one has no last line end
         if fields := _metadata(comment):
-            if entry.tokens or any(key in entry.metadata for key in ("id", "snt") if key in fields):
+            if entry.tokens or any(
+                key in entry.metadata for key in ("id", *_SENTENCE_FIELDS) if key in fields
+            ):
                 yield entry
                 entry = _Entry(number)
             entry.line = entry.line if entry.metadata else number

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import penman
 import pytest
@@ -100,9 +101,9 @@ def test_two_processes_write_what_one_does(chap, parse):
 
 def test_a_pipe_is_answered_as_it_comes_and_may_close_early(parse):
     process = start([*parse, "--input", "-", "--window", "1"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    process.stdin.write(b"Go!\n")
+    process.stdin.write(b"#go\n")
     process.stdin.flush()
-    assert process.stdout.readline() == b"# ::snt Go!\n"
+    assert process.stdout.readline() == b"# ::snt #go\n"
     process.stdout.close()
     assert process.communicate(b"Stop!\n", timeout=60)[1] == b""
 
@@ -144,3 +145,23 @@ def test_all_faults_of_an_input_come_before_any_work(chap, parse, tmp_path):
 
 def test_two_models_parse_as_an_ensemble(chap, parse, smoke):
     assert chap(*parse, "--model", smoke).out == chap(*parse).out
+
+
+@pytest.mark.parametrize("pattern", [".", "**"])
+def test_a_run_does_not_read_its_own_output(chap, parse, pattern):
+    assert chap(*parse, "--input", pattern, "--output", "out").code == 0
+    assert len(AMR().read("out")) == len(SENTENCES) + 1
+
+
+def test_a_failed_last_rename_loses_no_work(chap, parse, monkeypatch):
+    replace = Path.replace
+
+    def busy(self, target):
+        if Path(target).name == "out":
+            raise OSError("busy")
+        return replace(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", busy)
+        assert "cannot write out: busy" in chap(*parse, "--output", "out").err
+    assert f"resuming after {len(SENTENCES) + 1} inputs" in chap(*parse, "--output", "out").err

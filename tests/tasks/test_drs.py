@@ -66,11 +66,12 @@ def test_a_form_that_cannot_be_constrained_is_refused():
     [
         ("\n".join(CORPUS.values()) + "\n\n", False),
         ("\n\n".join(CORPUS.values()), False),
+        ("%%% A header\n" + "\n".join(f"{line} % a remark" for line in CORPUS.values()), False),
         ("\n".join(f"{sentence}\t{line}" for sentence, line in CORPUS.items()), True),
         ("\n".join(f"p1/d1\n{sentence}\n{line}" for sentence, line in CORPUS.items()), True),
         (penman.dumps(GRAPHS), True),
     ],
-    ids=["lines", "spaced", "tabs", "records without gaps", "penman"],
+    ids=["lines", "spaced", "remarks", "tabs", "records without gaps", "penman"],
 )
 def test_every_layout_reads_the_same(text, sentences):
     assert [(sentence_of(each), each) for each in read(text)] == [

@@ -102,3 +102,25 @@ def test_a_folder_or_a_pattern_is_read_in_order_of_names(tmp_path):
         find_files(folder.parent)
     with pytest.raises(DataError, match="no file is there"):
         find_files(folder / "*.amr")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# ::tok A\n# ::tok B",
+        "% a remark\np1\nA\nant.n.01\n\np2\nB\nbee.n.01",
+        "A\tant.n.01\t\nB\tbee.n.01\t",
+        '{"text": "A"}\n{"text": "B"}',
+    ],
+)
+def test_a_format_is_told_from_the_content(file, text):
+    file.write_text(text)
+    assert [each.text for each in read_inputs(file)] == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    "text", ["A title\n\n# ::snt A\n(a / b)", '[\n {"text": "A"}\n]', "A b.\nant.n.01\n\nB\nbee.n.01\n"]
+)
+def test_a_structured_file_that_does_not_fit_is_not_parsed_as_text(file, text):
+    file.write_text(text)
+    assert isinstance(next(read_inputs(file)), Malformed)

@@ -7,12 +7,13 @@ comments   a concept on each line, with its words after a %; a blank line or a %
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
+from chap.errors import DataError
 from chap.tasks.drs.inventory import CONCEPT, INDEX, RELATIONS
-from chap.tasks.drs.sbn import split
+from chap.tasks.drs.sbn import parse, split
 
 NO_ID = "-"
 _WORDS = re.compile(r"%\s*+(.*)\[([0-9]{1,9})-[0-9]+\]\s*")
@@ -24,30 +25,42 @@ class Text(NamedTuple):
     line: int
     lines: list[str]
     metadata: dict[str, str]
+    fault: str = ""
 
 
 def texts(lines: Sequence[str]) -> Iterator[Text]:
     """Each entry of a file, in whichever layout most of its lines show."""
-    numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    numbered = [(number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip()]
+    numbered = [*dropwhile(lambda pair: pair[1].startswith("%"), numbered)]
+    if not numbered:
+        return
+    body = [line for _, line in numbered if not line.startswith("%%%")]
 
-    def most(shown: Iterator[bool]) -> bool:
-        return 2 * sum(shown) > len(numbered)
+    def most(shown: Iterable[bool]) -> bool:
+        return 2 * sum(shown) > len(body)
 
-    header = any(line.startswith("%%%") for _, line in numbered[:1])
-    if not header and most("\t" in line and _starts_drs(line.rpartition("\t")[2]) for _, line in numbered):
+    if 2 * 3 * sum(_starts_record(lines[number - 1 : number + 2]) for number, _ in numbered) > len(body):
+        yield from _records(lines, numbered[0][0] - 1)
+    elif most("\t" in line and _starts_drs(line.rpartition("\t")[2]) for line in body):
         for number, line in numbered:
             sentence, _, drs = line.rpartition("\t")
-            yield Text(number, [drs], {"snt": sentence.strip()})
-    elif header or most(_starts_drs(line) and bool(split(line)[1]) for _, line in numbered):
+            yield Text(number, [drs], {"snt": sentence.strip()} if sentence else {})
+    elif not most(map(_starts_drs, body)):
+        yield from _records(lines, numbered[0][0] - 1)
+    elif all(sum(map(_starts_drs, split(line)[0])) < 2 for line in body) and any(
+        "%" in each for each in lines
+    ):
         yield from _commented(lines)
-    elif most(_starts_drs(line) for _, line in numbered):
-        spaced = all(after > before + 1 for (before, _), (after, _) in pairwise(numbered))
-        kept = (
-            numbered if spaced else enumerate(lines[: numbered[-1][0]], 1)
-        )  # a blank line is a failed parse
-        yield from (Text(number, [line], {}) for number, line in kept)
     else:
-        yield from _records(lines)
+        spaced = all(after > before + 1 for (before, _), (after, _) in pairwise(numbered))
+        numbers = [number for number, _ in numbered] if spaced else range(numbered[0][0], numbered[-1][0] + 1)
+        start = numbered[0][0] if spaced or lines[0].startswith("%") else 1  # a blank line is a failed parse
+        yield from (Text(number, [lines[number - 1]], {}) for number in [*range(start, numbers[0]), *numbers])
+
+
+def recognises(lines: Sequence[str]) -> bool:
+    """Whether a fifth of some lines hold a DRS, alone or after a tab."""
+    return 5 * sum(_is_drs(line.rstrip().rpartition("\t")[2]) for line in lines) > len(lines)
 
 
 def _starts_drs(line: str) -> bool:
@@ -55,15 +68,32 @@ def _starts_drs(line: str) -> bool:
     return bool(INDEX.fullmatch(second) if first in RELATIONS else CONCEPT.fullmatch(first))
 
 
-def _records(lines: Sequence[str]) -> Iterator[Text]:
-    at = 0
+def _is_drs(line: str) -> bool:
+    try:
+        return _starts_drs(line) and bool(parse(line))
+    except DataError:
+        return False
+
+
+def _starts_record(lines: Sequence[str]) -> bool:
+    name, sentence, drs, *_ = *lines, "", ""
+    named = len(name.split()) == 1 and not _starts_drs(name)
+    return named and not _is_drs(sentence) and (_starts_drs(drs) or drs.startswith("% "))
+
+
+def _records(lines: Sequence[str], at: int) -> Iterator[Text]:
     while at < len(lines):
-        if name := lines[at].strip():
-            sentence, drs = [*lines[at + 1 : at + 3], "", ""][:2]
-            if not sentence.strip() and not (_starts_drs(drs) or drs.startswith("%")):
-                drs, at = "", at - 1  # a line that stands alone, and the next record after it
-            yield Text(at + 3, [drs], ({} if name == NO_ID else {"id": name}) | {"snt": sentence.strip()})
+        name, sentence, drs, *_ = *(line.strip() for line in lines[at : at + 3]), "", ""
+        whole = _starts_record(lines[at : at + 3])
+        if whole or (len(name.split()) == 1 and sentence and not _is_drs(sentence) and not _starts_drs(name)):
+            yield Text(at + 3, [drs], ({} if name == NO_ID else {"id": name}) | {"snt": sentence})
             at += 2
+        elif name:
+            yield Text(at + 1, [name], {}, "expected a record: an id, a sentence and a DRS, on three lines")
+            while (
+                at + 1 < len(lines) and lines[at + 1].strip() and not _starts_record(lines[at + 1 : at + 4])
+            ):
+                at += 1
         at += 1
 
 

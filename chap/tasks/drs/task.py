@@ -1,7 +1,7 @@
 """The `drs` task."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from chap.errors import DataError
 from chap.tasks.base import Edges, Task
 from chap.tasks.drs import sbn
 from chap.tasks.drs.inventory import BOX, CONCEPT, MEMBER, RELATIONS, ROLES, TO_BOX, UNLINKED
-from chap.tasks.drs.layouts import NO_ID, Text, texts
+from chap.tasks.drs.layouts import NO_ID, Text, recognises, texts
 from chap.tasks.drs.structure import Structure
 from chap.tasks.notation import Malformed, one_line, read_entries, sentence_of
 
@@ -42,7 +42,13 @@ class DRS(Task):
             return read_entries(held, self.model, source)
         return ((text.line, self._entry(text, source)) for text in texts(held))
 
+    @classmethod
+    def recognises(cls, lines: Sequence[str]) -> bool:
+        return recognises(lines)
+
     def _entry(self, text: Text, source: str) -> penman.Graph | Malformed:
+        if text.fault:
+            return Malformed(source, text.line, text.fault, text.metadata)
         tokens, comment = sbn.split(text.lines[0])
         status = {"status": comment.removeprefix(_STATUS).strip()} if comment.startswith(_STATUS) else {}
         try:
