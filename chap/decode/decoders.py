@@ -91,7 +91,7 @@ class Beam(Decoder):
 
     width: PositiveInt = 4
     """How many hypotheses are kept. Each that finishes narrows the beam by one."""
-    margin: PositiveFloat | None = 2
+    margin: PositiveFloat | None = 1
     """A candidate that is further than this behind the best, in log-probability, is dropped.
 
     With `None`, the beam stays full, and nothing is merged either.

@@ -60,7 +60,7 @@ class Store:
         old = self._buffers.get(key)
         if old is None or len(old) < self._end:
             self._capacity = max(self._capacity, 2 * self._end * (self._end > self._capacity))
-            self._buffers[key] = new.new_empty(self._capacity, *new.shape[1:], dtype=dtype)
+            self._buffers[key] = self._empty(new[0], dtype or new.dtype)
             if old is not None:
                 self._buffers[key][: len(old)] = old
         buffer = self._buffers[key]
@@ -85,6 +85,12 @@ class Store:
             self._pairs[mask, heads] = Pairs(self._rows, self._end, mask[:, :, 0], heads)
         return self._pairs[mask, heads]
 
+    def _empty(self, row: Tensor, dtype: torch.dtype) -> Tensor:
+        if not row.is_cpu:
+            return row.new_empty(self._capacity, *row.shape, dtype=dtype)
+        data = np.empty((self._capacity, *row.shape[:-1], row.shape[-1] * dtype.itemsize), np.uint8)
+        return torch.from_numpy(data).view(dtype)  # NumPy asks for huge pages, which fault far less often
+
     def _tensor(self, array: NDArray[np.generic]) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
@@ -96,7 +102,7 @@ class Cache:
     """
 
     def __init__(self, device: torch.device, capacity: int = 0, rounded: bool = False) -> None:
-        self.source, self.target = (Store(device, capacity, rounded) for _ in range(2))
+        self.source, self.target = Store(device, capacity // 3, rounded), Store(device, capacity, rounded)
 
     def advance(self, parents: Sequence[int], tokens: Sequence[int], sources: Sequence[int]) -> None:
         """Begin a step, in which hypothesis `i` is the last step's `parents[i]` with `tokens[i]` more rows.

@@ -34,7 +34,7 @@ class Int8Linear(nn.Module):
         scales = (torch.maximum(weight.amax(1), -weight.amin(1)) / 127).clamp(min=1e-12)
         steps = (weight / scales[:, None]).round_()
         self._sums = steps.sum(1) * scales
-        self._bias = torch.zeros_like(scales) if bias is None else bias.detach().cpu()
+        self._bias = torch.zeros_like(scales) if bias is None else bias.detach().cpu().clone()
         self._extra = -weight.shape[1] % 4  # so that a row's bytes can be viewed as floats
         padded = nn.functional.pad(steps.to(torch.int8), (0, self._extra + 8))
         packed = torch.ops.onednn.qlinear_prepack(padded, [64, padded.shape[1]])

@@ -3,15 +3,18 @@
 import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
+from threading import Event
 
 import torch
 
 from chap.decode import Decoder, Hypothesis, Job, Stepper, search
 from chap.errors import DataError
 from chap.linearize import Grammar, Vocabulary
+from chap.parser.lanes import LANES, side_by_side
 from chap.parser.result import Result, Status
 from chap.parser.spec import ParserSpec
 from chap.tasks import same_graph
@@ -20,7 +23,7 @@ WINDOW = 1024
 """How many sentences are read ahead. They are searched longest first, and no window depends on another."""
 
 _BUDGET_BASE, _BUDGET_PER_SUBWORD = 128, 12
-_ROOM = {"cpu": 40_000, "cuda": 320_000}  # the budgets of the sentences that are searched together
+_ROOM = {"cpu": 36_000, "cuda": 320_000}  # the budgets of the sentences that are searched together, in a lane
 _MAX_CHARACTERS_PER_SUBWORD = 256
 
 
@@ -99,7 +102,6 @@ class Engine(ABC):
         source = self.vocabulary.subwords.sentence(text)
         return source if len(source) <= self.max_source else None
 
-    @torch.inference_mode()
     @_collector_paused()
     def _window(
         self,
@@ -115,19 +117,38 @@ class Engine(ABC):
         ]
         progress(len(texts) - len(fitting))
         fitting.sort(key=lambda pair: -len(pair[1]))
-        sources = [source for _, source in fitting]
-        jobs = [
-            Job(min(_BUDGET_BASE + _BUDGET_PER_SUBWORD * len(source), self.max_target), str(source))
-            for source in sources
-        ]
         room = _ROOM[self.device.type]
+        load = sum(self._budget(source) for _, source in fitting[:batch_size]) * decoder.breadth
+        spare = self.device.type == "cpu" and torch.get_num_threads() >= LANES
+        lanes = LANES if spare and load > 2 * room and len(fitting[:batch_size]) >= LANES else 1
+        limits = room, batch_size and batch_size // lanes
+        works = [partial(self._search, fitting[lane::lanes], decoder, *limits) for lane in range(lanes)]
+        with closing(side_by_side(works)) as found:
+            for i, hypotheses in found:
+                results[i] = self._result(texts[i], hypotheses, n_best)
+                gc.collect(0)  # a task or a decoder may have left cycles; only young objects are looked at
+                progress(1)
+        return results
+
+    @torch.inference_mode()
+    def _search(
+        self,
+        numbered: list[tuple[int, list[int]]],
+        decoder: Decoder,
+        room: int,
+        batch_size: int | None,
+        stop: Event,
+    ) -> Iterator[tuple[int, list[Hypothesis]]]:
+        sources = [source for _, source in numbered]
+        jobs = [Job(self._budget(source), str(source)) for source in sources]
         stepper = self.stepper(sources, min(sum(job.budget for job in jobs[:batch_size]), room) // 4)
         for job, hypotheses in search(stepper, self.grammar, decoder, jobs, room, batch_size):
-            i = fitting[job][0]
-            results[i] = self._result(texts[i], hypotheses, n_best)
-            gc.collect(0)  # a task or a decoder may have left cycles; only the young objects are looked at
-            progress(1)
-        return results
+            if stop.is_set():
+                return
+            yield numbered[job][0], hypotheses
+
+    def _budget(self, source: Sequence[int]) -> int:
+        return min(_BUDGET_BASE + _BUDGET_PER_SUBWORD * len(source), self.max_target)
 
     def _result(self, text: str, hypotheses: Sequence[Hypothesis], n_best: int) -> Result:
         kept: list[Result] = []

@@ -24,7 +24,7 @@ class Ensemble(Engine):
             for name, ours in _shared(parser).items():
                 if ours != _shared(first)[name]:
                     raise ModelError(f"models 1 and {number} cannot form an ensemble: their {name} differ")
-        super().__init__(first.spec, first.vocabulary, first.network.shape.positions)
+        super().__init__(first.spec, first.vocabulary, first.max_source)
         self.max_source = min(parser.max_source for parser in parsers)
         self.max_target = min(parser.max_target for parser in parsers)
 

@@ -1,6 +1,7 @@
 """`Parser`: the components of a spec, put to work."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +25,8 @@ from chap.tasks import sentence_of
 
 class Parser(Engine):
     """Parses sentences into graphs. Get one from `load`, or an untrained one from `build`."""
+
+    _saved: storage.Saved
 
     def __init__(self, spec: ParserSpec, vocabulary: Vocabulary, network: Network) -> None:
         super().__init__(spec, vocabulary, network.shape.positions)
@@ -60,7 +63,18 @@ class Parser(Engine):
         cls, folder: PathLike, device: str | torch.device = "auto", precision: Precision = "auto"
     ) -> Self:
         """A saved parser, frozen for parsing."""
-        return cls(*storage.load(Path(folder))).frozen(device, precision)
+        saved = storage.Saved(Path(folder))
+        parser = cls(saved.manifest.spec, saved.vocabulary, saved.network()).frozen(device, precision)
+        if parser._runtime().rounded:  # then the fp32 weights would be a third of its memory, for nothing
+            del parser.network
+            saved.remap()
+            parser._saved = saved
+        return parser
+
+    @cached_property
+    def network(self) -> Network:
+        """The weights in full precision, which `save` writes. After `load`, they are built on first use."""
+        return self._saved.network()
 
     def save(self, folder: PathLike) -> None:
         """Write the parser to a folder, with its weights in full precision."""

@@ -66,5 +66,7 @@ def for_inference(network: Network, device: torch.device, precision: str) -> Net
             if module is network.output and network.shape.vocabulary > 8 * PROBES:
                 glance = Glance(linear, network.shape.added, packer)
     fast = copy.deepcopy(network, shared).eval()
+    for weight in fast.parameters() if precision == "int8" else ():
+        weight.data = weight.data.clone()  # so as not to hold on to the whole file that it lies in
     fast.glance, fast.rounded = glance, precision != "fp32"
     return fast.to(device, torch.bfloat16 if precision == "bf16" else None)

@@ -89,6 +89,38 @@ def read_spec(folder: Path) -> ParserSpec:
 
 def load(folder: Path) -> tuple[ParserSpec, Vocabulary, Network]:
     """The parts of a saved parser, on the CPU."""
+    saved = Saved(folder)
+    return saved.manifest.spec, saved.vocabulary, saved.network()
+
+
+class Saved:
+    """A folder that has been checked. Its weights are mapped: they take no memory, and outlast the file."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest, self.vocabulary = _checked(folder)
+        self.remap()
+
+    def remap(self) -> None:
+        """Map the weights afresh. The pages read so far are freed with the last network that uses them."""
+        try:
+            self._weights = load_file(self.folder / WEIGHTS)
+        except SafetensorError as error:
+            raise _damaged(self.folder / WEIGHTS, error) from None
+
+    def network(self) -> Network:
+        manifest = self.manifest
+        try:
+            frozen = _backbone_weights(manifest, self.vocabulary) if manifest.backbone_sha256 else {}
+            network = adopt(manifest.spec, manifest.shape, frozen | self._weights)
+        except (RuntimeError, KeyError) as error:
+            raise _damaged(self.folder / WEIGHTS, error) from None
+        if frozen and fingerprint(network) != manifest.backbone_sha256:
+            raise _other_backbone(manifest)
+        return network
+
+
+def _checked(folder: Path) -> tuple[_Manifest, Vocabulary]:
     manifest = _read_manifest(folder)
     for name in (WEIGHTS, TOKENIZER):
         if _sha256(folder / name) != manifest.sha256.get(name):
@@ -103,16 +135,7 @@ def load(folder: Path) -> tuple[ParserSpec, Vocabulary, Network]:
     vocabulary = Vocabulary(subwords, added, manifest.start, manifest.spec.task)
     if len(vocabulary) != manifest.shape.vocabulary:
         raise _damaged(folder / TOKENIZER, "it belongs to another model")
-    try:
-        weights = load_file(folder / WEIGHTS)
-        if manifest.backbone_sha256:
-            weights = _backbone_weights(manifest, vocabulary) | weights
-        network = adopt(manifest.spec, manifest.shape, weights)
-    except (SafetensorError, RuntimeError, KeyError) as error:
-        raise _damaged(folder / WEIGHTS, error) from None
-    if manifest.backbone_sha256 and fingerprint(network) != manifest.backbone_sha256:
-        raise _other_backbone(manifest)
-    return manifest.spec, vocabulary, network
+    return manifest, vocabulary
 
 
 def _backbone_weights(manifest: _Manifest, vocabulary: Vocabulary) -> dict[str, Tensor]:

@@ -1,6 +1,8 @@
 import gc
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, cycle, islice
+from threading import get_ident
 
 import pytest
 import torch
@@ -8,6 +10,7 @@ import torch
 from chap import Ensemble, Parser
 from chap.errors import DataError, ModelError
 from chap.models.packed import native_int8
+from chap.parser import engine
 from chap.tasks import AMR, sentence_of
 from chap.testing import check_graph, tiny_parser
 from tests.helpers import ROOT, SAMPLE, TOY
@@ -79,3 +82,45 @@ def test_a_model_of_format_1_loads_and_scores_as_it_did():
     graphs = AMR().read(folder / "expected.txt")
     scores = Parser.load(folder, "cpu", "fp32").log_probability([*map(sentence_of, graphs)], graphs)
     assert scores == pytest.approx([float(graph.metadata["score"]) for graph in graphs], rel=1e-4)
+
+
+@pytest.fixture
+def two_lanes(monkeypatch):
+    monkeypatch.setitem(engine._ROOM, "cpu", 300)
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(1)
+
+
+def test_two_lanes_give_the_same_graphs_and_leave_torchs_threads_alone(parser, two_lanes, monkeypatch):
+    exact, seen = parser.frozen("cpu", "fp32"), set()
+    alone = [exact.parse([text])[0].penman for text in SENTENCES]
+    stepper = exact.stepper
+    monkeypatch.setattr(
+        exact, "stepper", lambda *a: seen.add((get_ident(), torch.get_num_threads())) or stepper(*a)
+    )
+    assert [result.penman for result in exact.parse(SENTENCES)] == alone
+    assert [threads for _, threads in seen] == [1, 1]
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+
+
+def test_a_fault_in_a_lane_or_in_the_caller_ends_both_lanes(parser, two_lanes):
+    def interrupt(done):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        parser.parse(SENTENCES * 50, progress=interrupt)
+    broken = tiny_parser()
+    broken.network.embedding.weight.data.fill_(torch.nan)
+    with pytest.raises(ModelError, match="not numbers"):
+        broken.parse(SENTENCES * 3)
+    assert len(parser.parse(SENTENCES)) == len(SENTENCES)
+
+
+def test_a_loaded_parser_can_be_saved_after_its_folder_is_gone(smoke, tmp_path):
+    parser = Parser.load(shutil.copytree(smoke, tmp_path / "old"), "cpu", "bf16")
+    shutil.rmtree(tmp_path / "old")
+    parser.save(tmp_path)
+    assert (tmp_path / "model.safetensors").read_bytes() == (smoke / "model.safetensors").read_bytes()
