@@ -4,10 +4,11 @@
 
 `peer.py` makes the peers' model, and `pip install ctranslate2` adds its rows on a CPU. The peers get their
 sentences tokenised and sorted by length, stop at a tighter length limit than CHAP's, and build no graphs.
-If INPUT holds graphs, each row also gets its Smatch, in which a peer's invalid graph matches nothing.
+If INPUT holds graphs, each row also gets its Smatch, in which a peer's unreadable graph matches nothing.
 """
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -93,8 +94,11 @@ def command_line(model, texts, width, size):
 
 
 def peer_graph(plain, ids):
-    with suppress(ChapError, LookupError, UnicodeError, TypeError):
-        return plain.grammar.decode(Move(i) for i in ids if i > 2)  # BART's first ids are its special tokens
+    """A peer's graph with any missing brackets closed, as SPRING does, or `None` if it is unreadable."""
+    moves = [Move(i) for i in ids if i > 2]  # BART's first ids are its special tokens
+    moves += [Move(plain.vocabulary.ids[plain.spec.form.syntax.tail[0]])] * 99
+    with suppress(ChapError, LookupError, UnicodeError, TypeError, StopIteration):
+        return plain.grammar.graph(next(each for each in plain.grammar.run(moves) if each.state.finished))
 
 
 def main():
@@ -107,6 +111,7 @@ def main():
     options.add_argument("--modes", nargs="+", choices=MODES, default=[*MODES])
     options.add_argument("--tune", action="store_true", help="try CTranslate2's other settings too")
     arguments = options.parse_args()
+    logging.getLogger("penman").setLevel(logging.ERROR)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.backends.cuda.enable_cudnn_sdp(False)
@@ -124,8 +129,8 @@ def main():
 
     rows = {"CHAP": chap, "CHAP, command line": partial(command_line, arguments.model)}
     if DEVICE == "cpu" and find_spec("ctranslate2"):
-        others = [(os.cpu_count(), 16), (os.cpu_count(), 64), (1, 32)] * arguments.tune
-        for workers, size in [(os.cpu_count(), 32), *others]:
+        others = [(os.cpu_count(), 8), (os.cpu_count(), 32), (1, 32)] * arguments.tune
+        for workers, size in [(os.cpu_count(), 16), *others]:
             rows[f"CTranslate2, {workers} x {size}"] = ctranslate(arguments.peer, workers, size)
     rows["generate, bf16"] = generate(arguments.peer)
 
@@ -139,7 +144,7 @@ def main():
             chosen = by_length[step // 2 :: step] if slow else range(len(texts))
             part = [(texts if ours else sources)[i] for i in chosen]
             if not name.endswith("line"):
-                run(part[:2], *MODES[mode])
+                run(part[:2] if slow else part[:: 1 + len(part) // 150], *MODES[mode])  # to warm up
             start = time.perf_counter()
             outputs = run(part, *MODES[mode])
             speed = len(part) / (time.perf_counter() - start)

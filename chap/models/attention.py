@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from chap.models import sparse
 from chap.models.cache import Cache, Store
 from chap.models.dropout import Dropout
 from chap.models.shape import Shape
@@ -54,16 +55,14 @@ class _Heads(nn.Module):
         )
 
     def keep(self, key: Tensor, value: Tensor, store: Store) -> None:
-        """Fill a store's fresh slots. On a CPU, the sparse product needs its keys in fp32."""
-        store.put((self, "keys"), key[:, :, 0], torch.float32 if store.sparse else None)
-        store.put((self, "values"), value[:, :, 0], torch.bfloat16 if store.rounded else None)
+        """Fill a store's fresh slots."""
+        for name, new in zip(Keys._fields, (key, value), strict=True):
+            store.put((self, name), new[:, :, 0], torch.bfloat16 if store.rounded else None)
 
     def scores(self, query: Tensor, past: Keys | Store, bias: Tensor, heads: slice) -> Tensor:
         """`[B, heads, Q, T]`: the scores of some heads, in full precision."""
         if isinstance(past, Store) and past.sparse:
-            return past.pairs(bias, self.heads).scores(query, past.table((self, "keys")), self.scale)[
-                :, heads
-            ]
+            return sparse.scores(query, past.table((self, "keys")), past.slots, bias, self.scale)[:, heads]
         keys = past.gather((self, "keys")) if isinstance(past, Store) else past.keys
         with torch.autocast(query.device.type, enabled=False):
             scores = query[:, heads].float() @ keys[:, heads].float().mT * self.scale
@@ -73,7 +72,7 @@ class _Heads(nn.Module):
         """`[B, Q, H * E]`: attention under a mask that is boolean, or is added to the scores."""
         if isinstance(past, Store) and past.sparse:
             tables = past.table((self, "keys")), past.table((self, "values"))
-            return past.pairs(mask, self.heads).mix(query, *tables, self.scale).to(query.dtype)
+            return sparse.mix(query, *tables, past.slots, mask, self.scale)
         key, value = past if isinstance(past, Keys) else (past.gather((self, name)) for name in Keys._fields)
         if query.is_cpu:  # the fused kernel is slow there on short sequences, above all backward
             scores = (query * self.scale) @ key.mT

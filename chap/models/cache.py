@@ -17,8 +17,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from chap.models.sparse import Pairs
-
 NO_PARENT = -1
 Indices = NDArray[np.int64]
 
@@ -50,9 +48,8 @@ class Store:
     def show(self, owners: Indices) -> Tensor:
         """Give row `i` of the step the list `owners[i]`. Returns where those lists are not padding."""
         rows = self._lists[owners]
-        self._rows = np.where(rows < 0, rows[:, :1], rows)  # padding must hold numbers, though it is masked
-        self._rows_there = self._tensor(self._rows)
-        self._pairs: dict[tuple[Tensor, int], Pairs] = {}
+        self.slots = np.where(rows < 0, rows[:, :1], rows)  # padding must hold numbers, though it is masked
+        self._slots_there = self._tensor(self.slots)
         return self._tensor(rows >= 0)
 
     def put(self, key: Hashable, new: Tensor, dtype: torch.dtype | None = None) -> None:
@@ -71,19 +68,13 @@ class Store:
             buffer.index_copy_(0, self._fresh, rows)
 
     def table(self, key: Hashable) -> Tensor:
-        """`[slots, H, E]`, up to the last slot in use."""
-        return self._buffers[key][: self._end]
+        """`[slots, H, E]`, which `slots` indexes for each row."""
+        return self._buffers[key]
 
     def gather(self, key: Hashable, positions: Tensor | None = None) -> Tensor:
         """`[B, H, T, E]`: a copy of each row's positions, or of some, `[B, T]`."""
-        slots = self._rows_there if positions is None else self._rows_there.gather(1, positions)
+        slots = self._slots_there if positions is None else self._slots_there.gather(1, positions)
         return self._buffers[key][slots].transpose(1, 2)
-
-    def pairs(self, mask: Tensor, heads: int) -> Pairs:
-        """What each row sees under a mask. The layers of a step share the answer."""
-        if (mask, heads) not in self._pairs:
-            self._pairs[mask, heads] = Pairs(self._rows, self._end, mask[:, :, 0], heads)
-        return self._pairs[mask, heads]
 
     def _empty(self, row: Tensor, dtype: torch.dtype) -> Tensor:
         if not row.is_cpu:
@@ -98,7 +89,7 @@ class Store:
 class Cache:
     """The sources and targets of all live hypotheses.
 
-    `capacity` is a guess at the slots that they will need. If `rounded`, values are kept in bf16.
+    `capacity` is a guess at the slots that they will need. If `rounded`, keys and values are kept in bf16.
     """
 
     def __init__(self, device: torch.device, capacity: int = 0, rounded: bool = False) -> None:

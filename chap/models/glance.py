@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 PROBES = 1024
-_HEADROOM = 6.0
+_HEADROOM = 8.0
 Packer = Callable[[Tensor, Tensor | None], nn.Module]
 
 

@@ -1,99 +1,149 @@
-"""Attention for single queries on a CPU, which reads keys and values where they lie.
+"""Attention for single queries on a CPU, which reads the visible keys and values where they lie.
 
-Gathering them into padded tensors would take several times as long as the arithmetic. Here the visible pairs
-of a query and a slot are listed once a step, and each product is one sparse operation.
+Gathering them into padded tensors would take several times as long as the arithmetic, so Numba compiles these
+loops on first use. A table is `[slots, H, E]`, in fp32 or bf16, and `slots` is `[B, T]`.
 """
 
-import warnings
+from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 import torch
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional as F
 
-Indices = NDArray[np.int64]
-
-with warnings.catch_warnings(action="ignore"):  # torch calls its sparse tensors beta, on their first use only
-    torch.zeros(1, 1).to_sparse_csr()
+Array = NDArray[Any]
+_LINE, _AHEAD = 64, 3  # bytes in a line of the processor's cache; positions fetched in advance
 
 
-class Pairs:
-    """The positions that a mask `[B, 1 or H, T]` shows, in the `slots` `[B, T]` of tables with `size` rows.
-
-    Scores are computed in the order of the slots, so that the keys stream through memory, and are then put in
-    the order of the queries, which the softmax and the values need.
-    """
-
-    def __init__(self, slots: Indices, size: int, mask: Tensor, heads: int) -> None:
-        bias = None if mask.dtype is torch.bool else mask.float().numpy()
-        shown = mask.numpy() if bias is None else bias > -np.inf
-        self._rows, self._positions = rows, positions = np.nonzero(shown.any(1))
-        self._shape, each_head = (len(slots), heads, slots.shape[1]), np.arange(heads)
-        slot = slots[rows, positions]
-        order = slot.argsort(kind="stable")
-        self._places, self._counts = _by_head(np.bincount(rows, minlength=len(slots)), heads)
-        by_slot, readers = _by_head(np.bincount(slot, minlength=size), heads)
-        self._sorter = _filled(self._places[order], by_slot)
-        self._starts = _bounds(self._counts)[:-1]
-        self._values = torch.from_numpy(_filled(self._places, slot[:, None] * heads + each_head))
-        self._pattern = torch.sparse_csr_tensor(
-            torch.from_numpy(_bounds(readers)),
-            torch.from_numpy(_filled(by_slot, rows[order, None] * heads + each_head)),
-            torch.zeros(by_slot.size),
-            (size * heads, len(slots) * heads),
-            check_invariants=False,
-        )
-        added = None if bias is None else bias[rows, :, positions]
-        self._bias = _filled(self._places, added) if added is not None and added.any() else None
-
-    def _scores(self, query: Tensor, keys: Tensor, scale: float) -> NDArray[np.float32]:
-        queries = query.float().reshape(-1, query.shape[-1])
-        torch.sparse.sampled_addmm(
-            self._pattern, keys.flatten(0, 1), queries.T, beta=0, alpha=scale, out=self._pattern
-        )
-        scores: NDArray[np.float32] = self._pattern.values().numpy().take(self._sorter)
-        return scores if self._bias is None else scores + self._bias
-
-    def scores(self, query: Tensor, keys: Tensor, scale: float) -> Tensor:
-        """`[B, H, 1, T]` from queries `[B, H, 1, E]` and a table of keys `[size, H, E]` in fp32."""
-        dense = np.full(self._shape, -np.inf, np.float32)
-        dense[self._rows, :, self._positions] = self._scores(query, keys, scale)[self._places]
-        return torch.from_numpy(dense[:, :, None])
-
-    def mix(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-        """`[B, 1, H * E]`: the values, weighted by the softmax of those scores."""
-        scores = self._scores(query, keys, scale)
-        scores -= np.maximum.reduceat(scores, self._starts).repeat(self._counts)
-        shares = torch.from_numpy(scores).exp_()
-        scores /= np.add.reduceat(scores, self._starts).repeat(self._counts)
-        mixed = F.embedding_bag(
-            self._values,
-            values.flatten(0, 1),
-            torch.from_numpy(self._starts),
-            mode="sum",
-            per_sample_weights=shares.to(values.dtype),
-        )
-        return mixed.view(len(query), 1, -1)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # there is no folder to keep the code in
+        return numba.njit(**options)(function)
 
 
-def _by_head(counts: Indices, heads: int) -> tuple[Indices, Indices]:
-    """Repeat groups of so many pairs for each head. Returns each pair's places, and the new groups' sizes.
-
-    >>> places, sizes = _by_head(np.array([2, 1]), heads=2)
-    >>> places.tolist(), sizes.tolist()
-    ([[0, 2], [1, 3], [4, 5]], [2, 2, 1, 1])
-    """
-    first = np.arange(counts.sum()) + (_bounds(counts)[:-1] * (heads - 1)).repeat(counts)
-    return first[:, None] + counts.repeat(counts)[:, None] * np.arange(heads), counts.repeat(heads)
+def scores(query: Tensor, keys: Tensor, slots: Array, mask: Tensor, scale: float) -> Tensor:
+    """`[B, H, 1, T]` from queries `[B, H, 1, E]`, under a mask that is boolean or is added to the scores."""
+    queries, bias = _floats(query), _bias(mask, slots)
+    out = np.empty((*queries.shape[:2], slots.shape[1]), np.float32)
+    _all_scores(queries, _bits(keys), slots, bias, np.float32(scale), out)
+    return torch.from_numpy(out[:, :, None])
 
 
-def _bounds(counts: Indices) -> Indices:
-    return np.concatenate([[0], counts.cumsum()])
+def mix(query: Tensor, keys: Tensor, values: Tensor, slots: Array, mask: Tensor, scale: float) -> Tensor:
+    """`[B, 1, H * E]`: the values, weighted by the softmax of those scores."""
+    queries = _floats(query)
+    out = np.zeros_like(queries)
+    _mix(queries, _bits(keys), _bits(values), slots, _bias(mask, slots), np.float32(scale), out)
+    return torch.from_numpy(out.reshape(len(out), 1, -1)).to(query.dtype)
 
 
-def _filled(places: Indices, content: NDArray[Any]) -> NDArray[Any]:
-    flat = np.empty(places.size, content.dtype)
-    flat[places] = content
-    return flat
+def _floats(tensor: Tensor) -> Array:
+    return np.ascontiguousarray(tensor.float().numpy()[:, :, 0])
+
+
+def _bias(mask: Tensor, slots: Array) -> Array:
+    """`[B, 1 or H, T]`, with -inf where nothing is seen."""
+    mask = mask.expand(len(slots), -1, 1, slots.shape[1])  # the loops check no bounds
+    if mask.dtype is torch.bool:
+        return np.where(mask.numpy()[:, :, 0], np.float32(0), np.float32(-np.inf))
+    return _floats(mask)
+
+
+def _bits(table: Tensor) -> Array:
+    return (table.view(torch.uint16) if table.dtype is torch.bfloat16 else table).numpy()
+
+
+@intrinsic
+def _prefetch(typing_context: Any, address: Any) -> Any:
+    """Ask for a line of memory that is needed soon. Slots lie scattered, so the processor cannot guess."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(2), word(1)])
+
+    return numba.void(numba.uintp), emit
+
+
+@_compiled
+def _fetch(table: Array, slot: int, head: int) -> None:
+    start = table.ctypes.data + slot * table.strides[0] + head * table.strides[1]
+    for offset in range(0, table.strides[1], _LINE):
+        _prefetch(start + offset)  # type: ignore[call-arg]
+
+
+@_compiled
+def _number(stored: Any) -> Any:
+    """A bf16 number is the upper half of the fp32 one."""
+    return stored if isinstance(stored, np.float32) else np.uint32(np.uint32(stored) << 16).view(np.float32)
+
+
+@_compiled
+def _hidden(bias: Array, position: int) -> bool:
+    shown = 0
+    for h in range(len(bias)):
+        shown += bias[h, position] != -np.inf
+    return not shown
+
+
+@_compiled
+def _row_scores(
+    query: Array, keys: Array, values: Array, slots: Array, bias: Array, scale: Any, out: Array
+) -> None:
+    heads, width = query.shape
+    for t in range(len(slots)):
+        ahead = min(t + _AHEAD, len(slots) - 1)
+        for h in range(heads):
+            if bias[h if len(bias) > 1 else 0, ahead] != -np.inf:
+                _fetch(keys, slots[ahead], h)
+            total = added = bias[h if len(bias) > 1 else 0, t]
+            if added != -np.inf:
+                _fetch(values, slots[t], h)
+                product = np.float32(0)
+                for e in range(width):
+                    product += query[h, e] * _number(keys[slots[t], h, e])
+                total = added + scale * product
+            out[h, t] = total
+
+
+@_compiled
+def _all_scores(queries: Array, keys: Array, slots: Array, bias: Array, scale: Any, out: Array) -> None:
+    for b in range(len(queries)):
+        _row_scores(queries[b], keys, keys, slots[b], bias[b], scale, out[b])
+
+
+@_compiled
+def _mix(
+    queries: Array, keys: Array, values: Array, slots: Array, bias: Array, scale: Any, out: Array
+) -> None:
+    rows, heads, width = queries.shape
+    shares = np.empty((heads, slots.shape[1]), np.float32)
+    for b in range(rows):
+        length = slots.shape[1]
+        while length and _hidden(bias[b], length - 1):
+            length -= 1
+        _row_scores(queries[b], keys, values, slots[b, :length], bias[b], scale, shares)
+        for h in range(heads):
+            highest, total = np.float32(-np.inf), np.float32(0)
+            for t in range(length):
+                highest = max(highest, shares[h, t])
+            for t in range(length):
+                shares[h, t] = np.exp(shares[h, t] - highest)
+                total += shares[h, t]
+            for t in range(length):
+                shares[h, t] /= total
+        for t in range(length):
+            slot = slots[b, t]
+            for h in range(heads):
+                share = shares[h, t]
+                if share != 0:
+                    for e in range(width):
+                        out[b, h, e] += share * _number(values[slot, h, e])

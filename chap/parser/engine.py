@@ -24,6 +24,7 @@ WINDOW = 1024
 
 _BUDGET_BASE, _BUDGET_PER_SUBWORD = 128, 12
 _ROOM = {"cpu": 36_000, "cuda": 320_000}  # the budgets of the sentences that are searched together, in a lane
+_LANES_FROM = 72_000  # of such budgets; with less work, one lane with all threads is faster
 _MAX_CHARACTERS_PER_SUBWORD = 256
 
 
@@ -120,7 +121,7 @@ class Engine(ABC):
         room = _ROOM[self.device.type]
         load = sum(self._budget(source) for _, source in fitting[:batch_size]) * decoder.breadth
         spare = self.device.type == "cpu" and torch.get_num_threads() >= LANES
-        lanes = LANES if spare and load > 2 * room and len(fitting[:batch_size]) >= LANES else 1
+        lanes = LANES if spare and load > _LANES_FROM and len(fitting[:batch_size]) >= LANES else 1
         limits = room, batch_size and batch_size // lanes
         works = [partial(self._search, fitting[lane::lanes], decoder, *limits) for lane in range(lanes)]
         with closing(side_by_side(works)) as found:

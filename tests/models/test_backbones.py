@@ -135,7 +135,7 @@ def test_a_lora_model_is_a_small_delta_that_knows_its_backbone(tiny, tmp_path):
     assert all(is_new(name) or "norm" in name for name in saved)
     loaded = Parser.load(tmp_path / "model", "cpu", "fp32")
     assert loaded.log_probability(SENTENCES, TOY) == pytest.approx(after, rel=1e-4)
-    assert not any(isinstance(module, Updated) for module in loaded._runtime.modules())
+    assert not any(isinstance(module, Updated) for module in loaded._runtime().modules())
 
     loaded.extended([decode("(z / zap-77 :wattage 5)")]).save(tmp_path / "grown")
     grown = Parser.load(tmp_path / "grown", "cpu", "fp32")

@@ -89,7 +89,7 @@ def test_the_slots_of_dead_hypotheses_are_used_again():
     for step in range(200):
         cache.advance([NO_PARENT, 0] if step else [NO_PARENT], [3, 1][: step + 1], [5, 0][: step + 1])
         cache.extend("key", torch.zeros(len(cache.positions), 1, 1, 1))
-    assert len(cache.target.table("key")) <= 7
+    assert len(cache.target.table("key")) <= 14
 
 
 @pytest.mark.parametrize(

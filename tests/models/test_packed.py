@@ -39,5 +39,5 @@ def test_a_glance_bounds_the_words_unless_one_stands_out_from_all_the_probes():
     output.weight[:-5, 0] = 0
     exact, glance = output(states).log_softmax(1), Glance(output, 5, Bf16Linear)(states)
     assert (glance[:, 0] > exact[:, :-5].amax(1)).all()
-    assert glance[0, 0] < -9 and glance[1, 0] > 0
+    assert glance[0, 0] < -7 and glance[1, 0] > 0
     torch.testing.assert_close(glance[0, 1:], exact[0, -5:], atol=0.2, rtol=0)

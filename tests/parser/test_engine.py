@@ -87,6 +87,7 @@ def test_a_model_of_format_1_loads_and_scores_as_it_did():
 @pytest.fixture
 def two_lanes(monkeypatch):
     monkeypatch.setitem(engine._ROOM, "cpu", 300)
+    monkeypatch.setattr(engine, "_LANES_FROM", 600)
     torch.set_num_threads(2)
     yield
     torch.set_num_threads(1)
