@@ -5,6 +5,7 @@ loops on first use. A table is `[slots, H, E]`, in fp32 or bf16, and `slots` is 
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numba
@@ -30,22 +31,25 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def scores(query: Tensor, keys: Tensor, slots: Array, mask: Tensor, scale: float) -> Tensor:
     """`[B, H, 1, T]` from queries `[B, H, 1, E]`, under a mask that is boolean or is added to the scores."""
-    queries, bias = _floats(query), _bias(mask, slots)
-    out = np.empty((*queries.shape[:2], slots.shape[1]), np.float32)
-    _all_scores(queries, _bits(keys), slots, bias, np.float32(scale), out)
-    return torch.from_numpy(out[:, :, None])
+    found = np.full((*query.shape[:2], slots.shape[1]), -np.inf, np.float32)
+    _run(query, keys, keys, slots, mask, scale, found, np.empty((0, 0), np.float32))
+    return torch.from_numpy(found[:, :, None])
 
 
 def mix(query: Tensor, keys: Tensor, values: Tensor, slots: Array, mask: Tensor, scale: float) -> Tensor:
     """`[B, 1, H * E]`: the values, weighted by the softmax of those scores."""
-    queries = _floats(query)
-    out = np.zeros_like(queries)
-    _mix(queries, _bits(keys), _bits(values), slots, _bias(mask, slots), np.float32(scale), out)
-    return torch.from_numpy(out.reshape(len(out), 1, -1)).to(query.dtype)
+    out = np.zeros((len(query), query.shape[1] * query.shape[3]), np.float32)
+    _run(query, keys, values, slots, mask, scale, np.empty((0, 0, 0), np.float32), out)
+    return torch.from_numpy(out[:, None]).to(query.dtype)
 
 
-def _floats(tensor: Tensor) -> Array:
-    return np.ascontiguousarray(tensor.float().numpy()[:, :, 0])
+def _run(
+    query: Tensor, keys: Tensor, values: Tensor, slots: Array, mask: Tensor, scale: float, *results: Array
+) -> None:
+    """Fill in the scores and the mixed values, or whichever of the two arrays is not empty."""
+    queries = (query.float().numpy() * np.float32(scale)).reshape(len(query), -1)
+    attend = _attention(query.shape[1], query.shape[3])
+    attend(queries, _bits(keys), _bits(values), slots, _bias(mask, slots), *results)
 
 
 def _bias(mask: Tensor, slots: Array) -> Array:
@@ -53,11 +57,13 @@ def _bias(mask: Tensor, slots: Array) -> Array:
     mask = mask.expand(len(slots), -1, 1, slots.shape[1])  # the loops check no bounds
     if mask.dtype is torch.bool:
         return np.where(mask.numpy()[:, :, 0], np.float32(0), np.float32(-np.inf))
-    return _floats(mask)
+    return np.ascontiguousarray(mask.float().numpy()[:, :, 0])
 
 
 def _bits(table: Tensor) -> Array:
-    return (table.view(torch.uint16) if table.dtype is torch.bfloat16 else table).numpy()
+    return (
+        (table.view(torch.uint16) if table.dtype is torch.bfloat16 else table).numpy().reshape(len(table), -1)
+    )
 
 
 @intrinsic
@@ -74,10 +80,10 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
 
 
 @_compiled
-def _fetch(table: Array, slot: int, head: int) -> None:
-    start = table.ctypes.data + slot * table.strides[0] + head * table.strides[1]
-    for offset in range(0, table.strides[1], _LINE):
-        _prefetch(start + offset)  # type: ignore[call-arg]
+def _fetch(table: Array, slot: int, head: int, width: int) -> None:
+    size = width * table.itemsize
+    for offset in range(head * size, (head + 1) * size, _LINE):
+        _prefetch(table.ctypes.data + slot * table.strides[0] + offset)  # type: ignore[call-arg]
 
 
 @_compiled
@@ -86,64 +92,48 @@ def _number(stored: Any) -> Any:
     return stored if isinstance(stored, np.float32) else np.uint32(np.uint32(stored) << 16).view(np.float32)
 
 
-@_compiled
-def _hidden(bias: Array, position: int) -> bool:
-    shown = 0
-    for h in range(len(bias)):
-        shown += bias[h, position] != -np.inf
-    return not shown
+@cache
+def _attention(heads: int, width: int) -> Callable[..., None]:
+    """The loops for one shape of head. With its size fixed, the compiler unrolls them."""
 
+    @_compiled
+    def attend(
+        queries: Array, keys: Array, values: Array, slots: Array, bias: Array, scores: Array, out: Array
+    ) -> None:
+        seen, shares = np.empty(slots.shape[1], np.int64), np.empty((slots.shape[1], heads), np.float32)
+        highest, total = np.empty(heads, np.float32), np.empty(heads, np.float32)
+        for b in range(len(queries)):
+            count = 0
+            for t in range(slots.shape[1]):
+                shown = False
+                for h in range(bias.shape[1]):
+                    shown |= bias[b, h, t] != -np.inf
+                seen[count], count = t, count + shown
 
-@_compiled
-def _row_scores(
-    query: Array, keys: Array, values: Array, slots: Array, bias: Array, scale: Any, out: Array
-) -> None:
-    heads, width = query.shape
-    for t in range(len(slots)):
-        ahead = min(t + _AHEAD, len(slots) - 1)
-        for h in range(heads):
-            if bias[h if len(bias) > 1 else 0, ahead] != -np.inf:
-                _fetch(keys, slots[ahead], h)
-            total = added = bias[h if len(bias) > 1 else 0, t]
-            if added != -np.inf:
-                _fetch(values, slots[t], h)
-                product = np.float32(0)
-                for e in range(width):
-                    product += query[h, e] * _number(keys[slots[t], h, e])
-                total = added + scale * product
-            out[h, t] = total
-
-
-@_compiled
-def _all_scores(queries: Array, keys: Array, slots: Array, bias: Array, scale: Any, out: Array) -> None:
-    for b in range(len(queries)):
-        _row_scores(queries[b], keys, keys, slots[b], bias[b], scale, out[b])
-
-
-@_compiled
-def _mix(
-    queries: Array, keys: Array, values: Array, slots: Array, bias: Array, scale: Any, out: Array
-) -> None:
-    rows, heads, width = queries.shape
-    shares = np.empty((heads, slots.shape[1]), np.float32)
-    for b in range(rows):
-        length = slots.shape[1]
-        while length and _hidden(bias[b], length - 1):
-            length -= 1
-        _row_scores(queries[b], keys, values, slots[b, :length], bias[b], scale, shares)
-        for h in range(heads):
-            highest, total = np.float32(-np.inf), np.float32(0)
-            for t in range(length):
-                highest = max(highest, shares[h, t])
-            for t in range(length):
-                shares[h, t] = np.exp(shares[h, t] - highest)
-                total += shares[h, t]
-            for t in range(length):
-                shares[h, t] /= total
-        for t in range(length):
-            slot = slots[b, t]
-            for h in range(heads):
-                share = shares[h, t]
-                if share != 0:
+            highest[:], total[:] = -np.inf, 0
+            for i in range(count):
+                t, slot = seen[i], slots[b, seen[i]]
+                ahead = slots[b, seen[min(i + _AHEAD, count - 1)]]
+                for h in range(heads):
+                    _fetch(keys, ahead, h, width)
+                    score = np.float32(0)
                     for e in range(width):
-                        out[b, h, e] += share * _number(values[slot, h, e])
+                        score += queries[b, h * width + e] * _number(keys[slot, h * width + e])
+                    shares[i, h] = score = score + bias[b, min(h, bias.shape[1] - 1), t]
+                    highest[h] = max(highest[h], score)
+                    if len(scores):
+                        scores[b, h, t] = score
+
+            for i in range(count if len(out) else 0):
+                slot, ahead = slots[b, seen[i]], slots[b, seen[min(i + _AHEAD, count - 1)]]
+                for h in range(heads):
+                    _fetch(values, ahead, h, width)
+                    share = np.exp(shares[i, h] - highest[h])
+                    total[h] += share
+                    for e in range(width):
+                        out[b, h * width + e] += share * _number(values[slot, h * width + e])
+            for h in range(heads if len(out) else 0):
+                for e in range(width):
+                    out[b, h * width + e] /= total[h]
+
+    return attend
