@@ -13,7 +13,7 @@ from chap.decode.step import Scores
 from chap.errors import ModelError
 from chap.linearize import NO_POINTER, Choices, Grammar, Move, TokenSet
 
-_ROWS = {"cpu": 64, "cuda": 1024}  # of the whole vocabulary at a time
+_ROWS = 128  # of the whole vocabulary at a time
 _BLOCK = 128
 Options = list[tuple[float, Move]]
 """One hypothesis's moves, best first, each with what it adds to the score."""
@@ -38,8 +38,7 @@ class Ranker:
             for row, own in self._best(scores.glance[hopeful, 1:], hopeful, choices, pointers):
                 found[row] = own if own and self._floor(own) > bounds[row] else []
             rows = [row for row in rows if not found[row]]
-        size = _ROWS["cpu" if scores.glance is not None or not torch.cuda.is_initialized() else "cuda"]
-        for part in (rows[start : start + size] for start in range(0, len(rows), size)):
+        for part in (rows[start : start + _ROWS] for start in range(0, len(rows), _ROWS)):
             for row, own in self._best(scores.tokens(part), part, choices, pointers):
                 found[row] = own
         return [

@@ -4,7 +4,7 @@ import re
 
 BOX, MEMBER, UNLINKED = "box", "member", "unlinked"
 
-CONCEPT = re.compile(r'[^\s"]+\.[nvarx]\.[0-9]+')
+CONCEPT = re.compile(r'[^\s"\x00-\x1f]+\.[nvarx]\.[0-9]+')
 """A WordNet synset, such as `win.v.01`."""
 INDEX = re.compile(r"[-+<>][0-9]{1,9}")
 """Counts concepts with `-` and `+`, and boxes with `<` and `>`."""
