@@ -109,7 +109,9 @@ def main():
     options.add_argument("--every", type=int, default=1, help="take one sentence in so many")
     options.add_argument("--sample", type=int, default=10**9, help="about how many the slow rows take")
     options.add_argument("--modes", nargs="+", choices=MODES, default=[*MODES])
-    options.add_argument("--tune", action="store_true", help="try CTranslate2's other settings too")
+    options.add_argument(
+        "--settings", nargs="+", default=["2x16", "2x32"], help="CTranslate2's WORKERSxBATCH"
+    )
     arguments = options.parse_args()
     logging.getLogger("penman").setLevel(logging.ERROR)
     transformers.logging.set_verbosity_error()
@@ -129,9 +131,8 @@ def main():
 
     rows = {"CHAP": chap, "CHAP, command line": partial(command_line, arguments.model)}
     if DEVICE == "cpu" and find_spec("ctranslate2"):
-        others = [(os.cpu_count(), 8), (os.cpu_count(), 32), (1, 32)] * arguments.tune
-        for workers, size in [(os.cpu_count(), 16), *others]:
-            rows[f"CTranslate2, {workers} x {size}"] = ctranslate(arguments.peer, workers, size)
+        for setting in arguments.settings:
+            rows[f"CTranslate2, {setting}"] = ctranslate(arguments.peer, *map(int, setting.split("x")))
     rows["generate, bf16"] = generate(arguments.peer)
 
     by_length = sorted(range(len(texts)), key=lambda i: len(sources[i]))
@@ -141,10 +142,14 @@ def main():
             ours, slow = name.startswith("CHAP"), mode == "single" or name.startswith("generate")
             if (name.endswith("line") and mode != "beam") or (mode == "single" and name.startswith("gen")):
                 continue
+            if mode == "single" and not ours and not name.endswith(arguments.settings[0]):
+                continue
             chosen = by_length[step // 2 :: step] if slow else range(len(texts))
             part = [(texts if ours else sources)[i] for i in chosen]
             if not name.endswith("line"):
-                run(part[:2] if slow else part[:: 1 + len(part) // 150], *MODES[mode])  # to warm up
+                run(
+                    part[:: 1 + len(part) // 150] if ours and not slow else part[:2], *MODES[mode]
+                )  # to warm up
             start = time.perf_counter()
             outputs = run(part, *MODES[mode])
             speed = len(part) / (time.perf_counter() - start)

@@ -47,15 +47,13 @@ def texts(lines: Sequence[str]) -> Iterator[Text]:
             yield Text(number, [drs], {"snt": sentence.strip()} if sentence else {})
     elif not most(map(_starts_drs, body)):
         yield from _records(lines, numbered[0][0] - 1)
-    elif all(sum(map(_starts_drs, split(line)[0])) < 2 for line in body) and any(
-        "%" in each for each in lines
-    ):
+    elif any("%" in line for line in lines) and all(_concepts(line) < 2 for line in body):
         yield from _commented(lines)
-    else:
-        spaced = all(after > before + 1 for (before, _), (after, _) in pairwise(numbered))
-        numbers = [number for number, _ in numbered] if spaced else range(numbered[0][0], numbered[-1][0] + 1)
-        start = numbered[0][0] if spaced or lines[0].startswith("%") else 1  # a blank line is a failed parse
-        yield from (Text(number, [lines[number - 1]], {}) for number in [*range(start, numbers[0]), *numbers])
+    elif all(after > before + 1 for (before, _), (after, _) in pairwise(numbered)):
+        yield from (Text(number, [line], {}) for number, line in numbered)
+    else:  # a blank line is a failed parse
+        first, last = numbered[0][0] if lines[0].startswith("%") else 1, numbered[-1][0]
+        yield from (Text(number, [lines[number - 1]], {}) for number in range(first, last + 1))
 
 
 def recognises(lines: Sequence[str]) -> bool:
@@ -66,6 +64,10 @@ def recognises(lines: Sequence[str]) -> bool:
 def _starts_drs(line: str) -> bool:
     first, second, *_ = *line.split(maxsplit=2), "", ""
     return bool(INDEX.fullmatch(second) if first in RELATIONS else CONCEPT.fullmatch(first))
+
+
+def _concepts(line: str) -> int:
+    return sum(CONCEPT.fullmatch(token) is not None for token in split(line)[0])
 
 
 def _is_drs(line: str) -> bool:
