@@ -148,7 +148,7 @@ def main():
             part = [(texts if ours else sources)[i] for i in chosen]
             if not name.endswith("line"):
                 run(
-                    part[:: 1 + len(part) // 150] if ours and not slow else part[:2], *MODES[mode]
+                    part[:: 1 + len(part) // 600] if ours and not slow else part[:2], *MODES[mode]
                 )  # to warm up
             start = time.perf_counter()
             outputs = run(part, *MODES[mode])

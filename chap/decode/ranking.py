@@ -13,7 +13,7 @@ from chap.decode.step import Scores
 from chap.errors import ModelError
 from chap.linearize import NO_POINTER, Choices, Grammar, Move, TokenSet
 
-_ROWS = 128  # of the whole vocabulary at a time
+_ROWS = 48  # of the whole vocabulary at a time; larger tables come with page faults
 _BLOCK = 128
 Options = list[tuple[float, Move]]
 """One hypothesis's moves, best first, each with what it adds to the score."""

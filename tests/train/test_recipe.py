@@ -38,7 +38,7 @@ def test_an_override_leaves_nothing_behind_that_contradicts_it():
     overrides = ["data.train.path=mine.txt", "model.backbone.name=facebook/bart-large", "model.backbone=t5"]
     recipe = Recipe.load("little-prince", overrides)
     assert recipe.data.train[0].locate().name == "mine.txt"
-    assert (recipe.model.backbone.name, recipe.model.backbone.dropout) == ("google/flan-t5-small", 0.2)
+    assert (recipe.model.backbone.name, recipe.model.backbone.dropout) == ("google/flan-t5-small", 0.15)
 
 
 def test_a_new_kind_keeps_the_settings_that_it_shares():

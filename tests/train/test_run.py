@@ -156,7 +156,7 @@ def test_graphs_left_out_are_counted(tmp_path, capsys):
 
 def test_a_graph_without_a_sentence_is_refused(tmp_path):
     (tmp_path / "bare.txt").write_text("(y / yes)")
-    with pytest.raises(DataError, match="graph 1 has no sentence"):
+    with pytest.raises(DataError, match="line 1: the entry has no sentence"):
         train(short(f"data.train={tmp_path / 'bare.txt'}"), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
