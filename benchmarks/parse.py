@@ -129,10 +129,12 @@ def main():
         results = [run([text])[0] for text in part] if size else run(part)
         return [result.graph for result in results]
 
+    threads = torch.get_num_threads()
     rows = {"CHAP": chap, "CHAP, command line": partial(command_line, arguments.model)}
     if DEVICE == "cpu" and find_spec("ctranslate2"):
         for setting in arguments.settings:
             rows[f"CTranslate2, {setting}"] = ctranslate(arguments.peer, *map(int, setting.split("x")))
+    torch.set_num_threads(threads)  # CTranslate2 changes the count that it shares with torch
     rows["generate, bf16"] = generate(arguments.peer)
 
     by_length = sorted(range(len(texts)), key=lambda i: len(sources[i]))
@@ -148,7 +150,7 @@ def main():
             part = [(texts if ours else sources)[i] for i in chosen]
             if not name.endswith("line"):
                 run(
-                    part[:: 1 + len(part) // 600] if ours and not slow else part[:2], *MODES[mode]
+                    part[:: 1 + len(part) // 300] if ours and not slow else part[:2], *MODES[mode]
                 )  # to warm up
             start = time.perf_counter()
             outputs = run(part, *MODES[mode])

@@ -19,7 +19,7 @@ from chap.files import MAX_LINE
 MAX_DEPTH = 200
 """How deeply nodes may nest. Real corpora stay under 30, and penman recurses once or twice a level."""
 MAX_NODES, MAX_EDGES = 2_000, 10_000
-"""The most in a graph. A sentence of a real corpus has under 300 nodes."""
+"""The most in a graph."""
 NO_SENTENCE = "the entry has no sentence, such as a '# ::snt' line above its graph"
 
 _FAULTS_SHOWN = 200
