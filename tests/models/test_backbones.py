@@ -114,10 +114,10 @@ def test_every_backbone_trains_saves_and_loads(tiny, tmp_path):
         parser.network.log_likelihood(collate([parser.example(SENTENCES[0], TOY[0])])).sum().backward()
     assert all(weight.grad.isfinite().all() for weight in parser.network.parameters())
     parser.save(tmp_path)
-    loaded, own = Parser.load(tmp_path, "cpu", "fp32").parse(SENTENCES[:2]), parser.parse(SENTENCES[:2])
-    assert [(each.graph, each.score) for each in loaded] == [
-        (each.graph, pytest.approx(each.score)) for each in own
-    ]
+    loaded = Parser.load(tmp_path, "cpu", "fp32")
+    for weight in loaded.network.parameters():  # a product's rounding depends on where its weights lie
+        weight.data = weight.data.clone()
+    assert loaded.frozen("cpu", "fp32").parse(SENTENCES[:2]) == parser.parse(SENTENCES[:2])
     assert all(result.graph for result in Parser.load(tmp_path, "cpu", "bf16").parse(SENTENCES[:2]))
 
 
